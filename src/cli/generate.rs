@@ -1,0 +1,55 @@
+//! The man page and the completion scripts.
+
+use std::io::{self, Write};
+
+use clap::CommandFactory;
+use clap_complete::Shell;
+use clap_mangen::Man;
+use clap_mangen::roff::{Roff, bold, roman};
+
+use super::flags::{Artifact, Flags, SECTIONS};
+
+pub fn generate(artifact: Artifact, out: &mut dyn Write) -> io::Result<()> {
+    // clap completes the flags; each addition completes the ports from `gstop --list`.
+    let script: String = match artifact {
+        Artifact::Man => return man_page(out),
+        Artifact::Bash => {
+            let ports: &str = include_str!("complete_ports.bash");
+            flag_completion(Shell::Bash) + &ports.replace("VALUE_FLAGS", &value_flags().join("|"))
+        }
+        Artifact::Zsh => flag_completion(Shell::Zsh)
+            .replace(":_default'", ":_gstop_ports'")
+            .replacen("_gstop() {", concat!(include_str!("complete_ports.zsh"), "\n_gstop() {"), 1),
+        Artifact::Fish => flag_completion(Shell::Fish) + include_str!("complete_ports.fish"),
+    };
+    out.write_all(script.as_bytes())
+}
+
+fn flag_completion(shell: Shell) -> String {
+    let mut script: Vec<u8> = Vec::new();
+    clap_complete::generate(shell, &mut Flags::command(), "gstop", &mut script);
+    String::from_utf8_lossy(&script).into_owned()
+}
+
+fn value_flags() -> Vec<String> {
+    let command = Flags::command();
+    let options = command.get_arguments().filter(|option| option.get_action().takes_values());
+    options
+        .flat_map(|option| {
+            let short = option.get_short().map(|short| format!("-{short}"));
+            short.into_iter().chain(option.get_long().map(|long| format!("--{long}")))
+        })
+        .collect()
+}
+
+fn man_page(out: &mut dyn Write) -> io::Result<()> {
+    Man::new(Flags::command().after_long_help(None)).render(out)?;
+    let mut roff = Roff::new();
+    for (title, terms) in SECTIONS {
+        roff.control("SH", [title.to_uppercase().as_str()]);
+        for &(term, meaning) in terms {
+            roff.control("TP", []).text([bold(term)]).text([roman(meaning)]);
+        }
+    }
+    roff.to_writer(out)
+}

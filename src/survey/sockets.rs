@@ -1,0 +1,132 @@
+//! Who holds the listeners, and who is connected to them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::add_with_ancestors;
+use crate::host::{Pid, Process, Snapshot, Socket, SocketId, socket_ids};
+use crate::managers;
+use crate::sys::{self, Side, Table};
+
+pub fn find_holders(snapshot: &mut Snapshot, table: &Table, find_all: bool) -> Result<()> {
+    let mut by_port: BTreeMap<u16, Vec<SocketId>> = BTreeMap::new();
+    for listener in &snapshot.listeners {
+        by_port
+            .entry(listener.local.port())
+            .or_insert_with_key(|&port| socket_ids(snapshot.listeners_on(port)));
+    }
+    let claimants = snapshot.processes.values().filter_map(|process| {
+        Some((process.id.pid, by_port.get(&process.claim?.port)?.as_slice()))
+    });
+    let claimants: Vec<(Pid, &[SocketId])> = claimants.collect();
+    let unreadable: Vec<Pid> = record(snapshot, &claimants);
+
+    // Reading every process's descriptors is the costliest step, and a declarer usually makes it needless.
+    let wanted: Vec<SocketId> = socket_ids(
+        snapshot.listeners.iter().filter(|listener| find_all || snapshot.is_unheld(listener)),
+    );
+    if !wanted.is_empty() {
+        let holders: Vec<Pid> = sys::find_holders(&table.all, &wanted);
+        add_with_ancestors(snapshot, holders.clone())?;
+        // Read again now that each has its start tick, in case a PID has changed hands.
+        note_holdings(snapshot, &holders);
+    }
+
+    let unheld = snapshot.listeners.iter().filter(|listener| snapshot.is_unheld(listener));
+    let presumed: Vec<(SocketId, Pid)> = unheld
+        .filter_map(|listener| {
+            Some((listener.id, presumed_holder(snapshot, listener, &unreadable)?))
+        })
+        .collect();
+    snapshot.holdings.extend(presumed);
+    Ok(())
+}
+
+pub fn note_holdings(snapshot: &mut Snapshot, pids: &[Pid]) {
+    let listeners: Vec<SocketId> = socket_ids(snapshot.listeners.iter());
+    snapshot.holdings.retain(|(_, pid)| !pids.contains(pid));
+    record(snapshot, &pids.iter().map(|&pid| (pid, listeners.as_slice())).collect::<Vec<_>>());
+}
+
+/// Notes which of `suspects` are clients. Unless `find_all`, only those that might be mistaken for the service count.
+pub fn find_clients(
+    snapshot: &mut Snapshot,
+    ports: &BTreeSet<u16>,
+    suspects: &[Pid],
+    find_all: bool,
+) -> Result<()> {
+    let cleared: BTreeSet<Pid> = (snapshot.holdings.iter().map(|&(_, pid)| pid))
+        .chain(snapshot.own_line().map(|caller| caller.id.pid))
+        .collect();
+    let suspects: Vec<Pid> =
+        suspects.iter().copied().filter(|pid| !cleared.contains(pid)).collect();
+    if suspects.is_empty() {
+        return Ok(());
+    }
+    let served: Vec<Socket> = sys::sockets(Side::Serving, ports)?;
+    if served.is_empty() {
+        return Ok(());
+    }
+    // A connection to the same port of another host does not count, so both ends must be here.
+    let ends: BTreeSet<(SocketAddr, SocketAddr)> =
+        served.iter().map(|socket| (socket.remote, socket.local)).collect();
+    let mut calls: Vec<Socket> = sys::sockets(Side::Calling, ports)?;
+    calls.retain(|call| ends.contains(&(call.local, call.remote)));
+
+    for port in calls.iter().map(|call| call.remote.port()).collect::<BTreeSet<u16>>() {
+        let callers: Vec<Pid> = sys::find_holders(
+            &suspects,
+            &socket_ids(calls.iter().filter(|call| call.remote.port() == port)),
+        );
+        // A draining service has no listener, and may be calling itself.
+        let servers: Vec<Pid> = sys::find_holders(
+            &callers,
+            &socket_ids(served.iter().filter(|socket| socket.local.port() == port)),
+        );
+        let clients: Vec<Pid> = callers.into_iter().filter(|pid| !servers.contains(pid)).collect();
+        snapshot.clients.extend(clients.iter().map(|&pid| (port, pid)));
+        if find_all {
+            add_with_ancestors(snapshot, clients)?;
+        }
+    }
+    Ok(())
+}
+
+/// Returns the processes whose descriptors could not be read.
+fn record(snapshot: &mut Snapshot, queries: &[(Pid, &[SocketId])]) -> Vec<Pid> {
+    let mut unreadable: Vec<Pid> = Vec::new();
+    for (pid, held) in sys::held_sockets(queries) {
+        match held {
+            Some(held) => snapshot.holdings.extend(held.into_iter().map(|socket| (socket, pid))),
+            None => unreadable.push(pid),
+        }
+    }
+    unreadable
+}
+
+/// Another user's declarer hides its descriptors, as does a JVM with a file capability for port 80.
+/// If the socket is that user's, it is taken to be theirs; the last look catches a wrong guess.
+fn presumed_holder(snapshot: &Snapshot, listener: &Socket, unreadable: &[Pid]) -> Option<Pid> {
+    let declarers: Vec<&Arc<Process>> =
+        (unreadable.iter().filter_map(|pid| snapshot.processes.get(pid)))
+            .filter(|process| snapshot.declaration(process, listener.local.port()).is_some())
+            .filter(|process| {
+                Some(process.user) == listener.user
+                    && !process.in_other_network
+                    && !managers::is_carrier(&process.command)
+            })
+            .collect();
+    let is_wrapper = |process: &Process| -> bool {
+        declarers.iter().any(|child| {
+            child.parent == Some(process.id.pid) && !child.command.same_program(&process.command)
+        })
+    };
+    declarers
+        .iter()
+        .filter(|process| !is_wrapper(process))
+        .min_by_key(|process| process.id.started)
+        .map(|process| process.id.pid)
+}

@@ -1,0 +1,52 @@
+//! The process table on any platform: a full read by `sysinfo` each time.
+
+use anyhow::{Context, Result};
+use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
+
+use crate::host::Pid;
+
+#[derive(Default)]
+pub struct Table {
+    system: Option<System>,
+    pub all: Vec<Pid>,
+    /// The processes that a look has to read: here, all of them.
+    pub fresh: Vec<Pid>,
+}
+
+impl Table {
+    pub fn refresh(&mut self) -> Result<()> {
+        let mut system: System = System::new().context("cannot read the process table")?;
+        let details = ProcessRefreshKind::nothing().without_tasks().with_cmd(UpdateKind::Always);
+        system.refresh_processes_specifics(ProcessesToUpdate::All, true, details);
+        self.all =
+            system.processes().keys().map(|pid| Pid::from_raw(pid.as_u32() as i32)).collect();
+        self.all.sort_unstable();
+        self.fresh.clone_from(&self.all);
+        self.system = Some(system);
+        Ok(())
+    }
+
+    pub fn with_command_line(
+        &self,
+        pids: &[Pid],
+        is_wanted: impl Fn(&[u8]) -> bool,
+    ) -> Result<Vec<Pid>> {
+        let matches = |process: &sysinfo::Process| {
+            is_wanted(process.cmd().join("\0".as_ref()).as_encoded_bytes())
+        };
+        Ok(pids.iter().copied().filter(|&pid| self.process(pid).is_some_and(matches)).collect())
+    }
+
+    /// Pairs of a parent and its child.
+    pub fn lineage(&self, pids: &[Pid]) -> Vec<(Pid, Pid)> {
+        pids.iter()
+            .filter_map(|&pid| {
+                Some((Pid::from_raw(self.process(pid)?.parent()?.as_u32() as i32), pid))
+            })
+            .collect()
+    }
+
+    fn process(&self, pid: Pid) -> Option<&sysinfo::Process> {
+        self.system.as_ref()?.process(sysinfo::Pid::from(pid.as_raw() as usize))
+    }
+}

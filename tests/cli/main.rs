@@ -1,0 +1,20 @@
+//! The binary, on real processes. Tests that need more than Rust are ignored, and say what they need.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod family;
+#[cfg(target_os = "linux")]
+mod faults;
+mod listeners;
+mod matching;
+#[cfg(target_os = "linux")]
+mod namespaces;
+mod output;
+#[cfg(target_os = "linux")]
+mod servers;
+mod sparing;
+mod stopping;
+#[cfg(target_os = "linux")]
+mod terminal;
+mod usage;

@@ -1,0 +1,205 @@
+use std::os::unix::process::ExitStatusExt;
+use std::time::Duration;
+
+use crate::support::*;
+
+#[test]
+fn a_closed_port_is_not_an_exit() {
+    let port = Port::new();
+    let service = standin(format!("{} close drain-ms=2000", port.served()));
+    gstop(&port)
+        .exits(0)
+        .prints(format!("stopped standin (PID {})", service.pid()))
+        .never_says("SIGKILL");
+    service.assert_stopped_gracefully();
+}
+
+#[test]
+fn an_unreaped_exit_wakes_gstop_whatever_the_interval() {
+    let port = Port::new();
+    let service = standin(format!("{} drain-ms=100", port.served()));
+    // This test is the parent, and reaps only on drop. An hour is beyond the suite's patience.
+    gstop(format!("--interval 1h --timeout 3h {port}")).exits(0);
+    service.assert_stopped_gracefully();
+}
+
+#[test]
+fn a_suspended_service_runs_its_hook() {
+    let port = Port::new();
+    let service = standin(port.served());
+    service.signal(Signal::SIGSTOP);
+    gstop(&port).exits(0);
+    service.assert_stopped_gracefully();
+}
+
+#[test]
+fn sigkill_comes_at_the_timeout_and_not_before() {
+    let port = Port::new();
+    let service = standin(format!("{} hang", port.served()));
+    let run = run(command(GSTOP, format!("--json {port}")).env("GSTOP_TIMEOUT", "0.5"))
+        .exits(0)
+        .says("SIGKILL");
+    let entry = &run.json()["ports"][0];
+    assert_eq!(entry["outcome"], "killed");
+    assert!(
+        entry["processes"][0]["seconds"].as_f64().unwrap() >= 0.5
+            && run.elapsed >= Duration::from_millis(500)
+    );
+    assert_eq!(service.signals_to(service.pid()), ["SIGTERM"]);
+    assert_eq!(service.finish().status.signal(), Some(9));
+}
+
+#[test]
+fn no_kill_leaves_it_draining_and_signal_0_waits_for_it() {
+    let port = Port::new();
+    let service = standin(format!("{} hang", port.served()));
+    let advice = gstop(format!("--no-kill -t 0.1 {port}"))
+        .exits(3)
+        .says(format!("PID {}", service.pid()))
+        .says("--signal 0");
+    let waiting = start_gstop(format!("-v -s 0 {port}"));
+    waiting.until_says("will stop", 1);
+    service.release();
+    waiting.finish().exits(0).prints("stopped");
+    assert!(advice.stdout.is_empty());
+    service.assert_stopped_gracefully();
+}
+
+#[test]
+fn the_polite_signal_can_be_chosen() {
+    let port = Port::new();
+    let service = standin(port.served());
+    gstop(format!("-s quit {port}")).exits(0);
+    assert_eq!(service.signals_to(service.pid()), ["SIGQUIT"]);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn an_ignored_signal_is_replaced_by_term_or_reported_at_once() {
+    let port = Port::new();
+    let service = standin(format!("{} ignore=SIGINT", port.served()));
+    gstop(format!("-s INT {port}")).exits(0).says("ignores SIGINT; sent SIGTERM instead");
+    service.assert_stopped_gracefully();
+
+    let deaf = standin(format!("{} ignore=SIGTERM", port.served()));
+    let waiting = start_gstop(format!("-t 1h {port}"));
+    waiting.until_says("ignores SIGTERM", 1);
+    deaf.release();
+    waiting.finish().exits(0);
+}
+
+#[test]
+fn ports_drain_together() {
+    let ports = [Port::new(), Port::new()];
+    let services = ports.each_ref().map(|port| standin(format!("{} hang", port.served())));
+    let waiting = start_gstop(format!("{},{}", ports[0], ports[1]));
+    for service in &services {
+        service.until_says("got SIGTERM", 1);
+    }
+    services.iter().for_each(Started::release);
+    waiting.finish().exits(0);
+}
+
+#[test]
+fn failure_beats_a_kill_which_beats_success_and_none_holds_up_another() {
+    let [fine, hung, held, idle] = [(); 4].map(|()| Port::new());
+    let _stranger = standin(format!("listen={}", held.address()));
+    for (extra, status) in [(&idle, 4), (&held, 3)] {
+        let (service, stuck) = (standin(fine.served()), standin(format!("{} hang", hung.served())));
+        gstop(format!("--fail-on-kill -t 1 {extra} {hung} {fine}")).exits(status);
+        service.assert_stopped_gracefully();
+        assert!(!stuck.is_running());
+    }
+}
+
+#[test]
+fn an_instance_started_after_the_scan_is_reported_and_not_signalled() {
+    let port = Port::new();
+    let old = standin(format!("{} hang", port.served()));
+    let waiting = start_gstop(&port);
+    old.until_says("got SIGTERM", 1);
+    let new = standin(format!("--server.port={port}"));
+    old.release();
+    waiting.finish().exits(3).says(format!("came back as standin (PID {})", new.pid()));
+    new.assert_untouched();
+}
+
+#[test]
+fn an_interrupt_ends_the_wait_kills_nothing_and_is_passed_on() {
+    for interrupt in [Signal::SIGINT, Signal::SIGTERM] {
+        let port = Port::new();
+        let service = standin(format!("{} hang", port.served()));
+        let waiting = start_gstop(format!("--json {port}"));
+        service.until_says("got SIGTERM", 1);
+        waiting.signal(interrupt);
+        let run =
+            waiting.finish().says(format!("standin (PID {}) is still draining", service.pid()));
+        assert_eq!(run.status.signal(), Some(interrupt as i32));
+        assert_eq!(run.json()["interrupted"], interrupt.as_str());
+        assert_eq!(run.json()["ports"][0]["outcome"], "failed");
+        service.release();
+        service.finish().exits(0);
+    }
+}
+
+#[test]
+fn a_hang_up_does_not_end_the_stop() {
+    let port = Port::new();
+    let service = standin(format!("{} hang", port.served()));
+    let waiting = start_gstop(&port);
+    service.until_says("got SIGTERM", 1);
+    waiting.signal(Signal::SIGHUP);
+    service.release();
+    waiting.finish().exits(0).prints("stopped");
+}
+
+#[test]
+fn two_gstops_at_once_both_see_the_stop() {
+    let port = Port::new();
+    let service = standin(format!("{} hang", port.served()));
+    let both = [start_gstop(&port), start_gstop(&port)];
+    for each in &both {
+        each.until_says("sent SIGTERM", 1);
+    }
+    service.release();
+    for each in &both {
+        each.finish().exits(0).prints("stopped");
+    }
+    service.finish().exits(0);
+}
+
+#[test]
+fn settle_names_what_came_back_and_its_parent_and_the_advice_works() {
+    let port = Port::new();
+    let script = Started::new(&mut bash(format!(
+        "while true; do $STANDIN {}; sleep 0.5; done",
+        port.served()
+    )))
+    .ready(1);
+    let advice = gstop(format!("--settle 1h {port}"))
+        .exits(3)
+        .says("came back")
+        .says(format!("started by bash (PID {})", script.pid()))
+        .advice();
+    run(&mut bash(advice)).exits(0);
+    assert!(!script.is_running());
+    assert!(
+        gstop(format!("--if-running --settle 0.7 {port}")).exits(0).elapsed
+            >= Duration::from_millis(700)
+    );
+}
+
+#[test]
+fn settle_sees_a_plain_listener_too() {
+    let port = Port::new();
+    let _old = standin(port.served());
+    let waiting = start_gstop(format!("--settle 1h {port}"));
+    waiting.until_says("stopped", 1);
+    let new = standin(format!("listen={}", port.address()));
+    waiting
+        .finish()
+        .exits(3)
+        .says(format!("PID {}", new.pid()))
+        .says(format!("PID {}", std::process::id()));
+    new.assert_untouched();
+}

@@ -1,0 +1,220 @@
+//! Thread dumps, on every JDK in /usr/lib/jvm and in the colon-separated `GSTOP_TEST_JDKS`.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::os::unix::fs::{MetadataExt, symlink};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::PathBuf;
+use std::process::Command;
+
+use crate::support::*;
+
+fn javas() -> BTreeSet<String> {
+    let installed =
+        fs::read_dir("/usr/lib/jvm").into_iter().flatten().map(|entry| entry.unwrap().path());
+    let extra = std::env::var("GSTOP_TEST_JDKS").unwrap_or_default();
+    let extra = extra
+        .split_terminator(':')
+        .map(|home| PathBuf::from(home).join("bin/java").canonicalize().expect(home));
+    let javas = installed.filter_map(|home| home.join("bin/java").canonicalize().ok()).chain(extra);
+    let javas: BTreeSet<String> = javas.map(|java| java.display().to_string()).collect();
+    assert!(!javas.is_empty(), "no JDK found");
+    javas
+}
+
+struct Plain {
+    jvm: Started,
+    folder: Folder,
+    port: Port,
+}
+
+impl Plain {
+    fn new(launcher: &str, options: &str) -> Self {
+        Self::with(launcher, options, "", |_| {})
+    }
+
+    fn with(
+        launcher: &str,
+        options: &str,
+        arguments: &str,
+        adjust: impl FnOnce(&mut Command),
+    ) -> Self {
+        let (folder, port) = (Folder::new(), Port::new());
+        succeed(&mut command(
+            "javac",
+            format!("--release 8 -d {} {ROOT}/tests/spring/Plain.java", folder.path("")),
+        ));
+        let mut java = command(
+            "env",
+            format!("{launcher} {options} -Dserver.port={port} -cp . Plain {arguments}"),
+        );
+        adjust(java.current_dir(folder.path("")));
+        Self { jvm: Started::new(&mut java).ready(1), folder, port }
+    }
+
+    /// With no PATH, so that no JDK tool can help.
+    fn kill(&self, flags: &str) -> Run {
+        let run =
+            run(command(GSTOP, format!("-t 3 --fail-on-kill {flags} {}", self.port))
+                .env("PATH", ""))
+            .exits(4);
+        assert_eq!(
+            fs::read_dir(self.folder.path("")).unwrap().count(),
+            1,
+            "only the class may be in the working folder"
+        );
+        run
+    }
+
+    fn in_tmp(&self, prefix: &str) -> String {
+        format!("/tmp/{prefix}{}", self.jvm.pid())
+    }
+
+    fn assert_left_nothing(&self) {
+        assert_eq!(self.jvm.finish().status.signal(), Some(9));
+        assert!(
+            [".attach_pid", ".java_pid"]
+                .iter()
+                .all(|prefix| fs::symlink_metadata(self.in_tmp(prefix)).is_err())
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs Java"]
+fn a_plain_hook_drains_and_a_stuck_one_is_named_on_every_jdk() {
+    for java in javas() {
+        println!("{java}");
+        let app = Plain::new(&java, "");
+        let request = app.port.request("/").unwrap();
+        app.jvm.until_says("request began", 1);
+        gstop(&app.port).exits(0).never_says("SIGKILL");
+        assert!(app.jvm.stdout().contains("hook finished") && request.status() == Some(200));
+
+        let (app, dumps) = (Plain::new(&java, ""), Folder::new());
+        let run = app
+            .kill(&format!("--dump {}", dumps.path("a/b")))
+            .says("hook \"drainer\" was still running")
+            .says("at Plain.drain");
+        assert_eq!(run.stderr.matches("shutdown hook").count(), 1, "{run}");
+        let files: Vec<PathBuf> =
+            fs::read_dir(dumps.path("a/b")).unwrap().map(|entry| entry.unwrap().path()).collect();
+        assert_eq!((files.len(), fs::metadata(&files[0]).unwrap().mode() & 0o777), (1, 0o600));
+        assert!(fs::read_to_string(&files[0]).unwrap().contains("Full thread dump"));
+        assert!(!app.jvm.stdout().contains("Full thread dump"));
+        app.assert_left_nothing();
+    }
+}
+
+#[test]
+#[ignore = "needs Java"]
+fn a_jvm_that_refuses_attaching_or_sigquit_is_not_harmed() {
+    for java in javas() {
+        let app = Plain::new(&java, "-XX:+DisableAttachMechanism");
+        app.kill("").says("in its own log");
+        assert!(app.jvm.stdout().contains("Plain.drain"), "{java}");
+        app.assert_left_nothing();
+
+        // Under -Xrs SIGTERM ends the JVM at once, so only a wait without it reaches the dump.
+        for (options, finding) in [
+            ("-Xrs", "no shutdown hook was running"),
+            ("-Xrs -XX:+DisableAttachMechanism", "SIGQUIT would have killed it"),
+        ] {
+            let app = Plain::new(&java, options);
+            app.kill("-s 0").says(finding);
+            app.assert_left_nothing();
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs Java"]
+fn a_hook_stuck_after_system_exit_is_named() {
+    Plain::with("java", "", "exit", |_| {}).kill("-s 0").says("at Plain.drain");
+}
+
+#[test]
+fn a_program_that_is_only_named_java_gets_no_sigquit() {
+    let (folder, port) = (Folder::new(), Port::new());
+    let impostor = Started::new(&mut command(
+        &folder.copy(&STANDIN, "java"),
+        format!("{} hang", port.served()),
+    ))
+    .ready(1);
+    gstop(format!("-t 1 --dump {} {port}", folder.path("dumps"))).exits(0).says("no thread dump");
+    assert_eq!(impostor.signals_to(impostor.pid()), ["SIGTERM"]);
+}
+
+#[test]
+#[ignore = "needs Java"]
+fn a_dump_that_fails_changes_nothing() {
+    Plain::new("java", "")
+        .kill("--dump /dev/null/dumps")
+        .says("at Plain.drain")
+        .says("cannot save the dump");
+
+    let frozen = Plain::new("java", "");
+    frozen.jvm.signal(Signal::SIGSTOP);
+    frozen.kill("-s 0").prints("killed");
+    frozen.assert_left_nothing();
+}
+
+#[test]
+#[ignore = "needs Java"]
+fn a_jvm_that_finishes_after_the_dump_is_not_reported() {
+    let (app, dumps) = (Plain::new("java", ""), Folder::new());
+    let stopping = start_gstop(format!("-t 4 --dump {} {}", dumps.path("dumps"), app.port));
+    until("the attach socket", || fs::exists(app.in_tmp(".java_pid")).unwrap());
+    assert_eq!(app.port.request("/").unwrap().status(), Some(200));
+    stopping.finish().exits(0).never_says("stuck").never_says("SIGKILL");
+    assert!(
+        !fs::exists(dumps.path("dumps")).unwrap()
+            && !fs::exists(app.in_tmp(".attach_pid")).unwrap()
+    );
+}
+
+#[test]
+#[ignore = "needs Java and root"]
+fn root_dumps_another_users_jvm_and_one_in_a_container() {
+    for java in javas() {
+        let app = Plain::with(&java, "", "", |java| _ = java.uid(NOBODY).gid(NOBODY));
+        let dumps = Folder::new();
+        app.kill(&format!("--dump {}", dumps.path("d"))).says("at Plain.drain");
+        assert_eq!(
+            fs::read_dir(dumps.path("d"))
+                .unwrap()
+                .next()
+                .unwrap()
+                .unwrap()
+                .metadata()
+                .unwrap()
+                .uid(),
+            0
+        );
+        app.assert_left_nothing();
+    }
+    let container = "unshare -pf --kill-child --mount-proc sh -c 'mount -t tmpfs none /tmp && exec \"$@\"' sh java";
+    Plain::new(container, "-XX:-UsePerfData").kill("").says("at Plain.drain");
+}
+
+#[test]
+#[ignore = "needs Java and root"]
+fn root_follows_no_link_that_the_jvms_user_planted() {
+    let app = Plain::with("java", "", "", |java| _ = java.uid(NOBODY).gid(NOBODY));
+    let bait = Folder::new();
+    let decoy = std::os::unix::net::UnixListener::bind(bait.path("socket")).unwrap();
+    decoy.set_nonblocking(true).unwrap();
+    succeed(&mut command("chmod", format!("777 {}", bait.path("socket"))));
+    let links = [
+        (bait.path("victim"), app.in_tmp(".attach_pid")),
+        (bait.path("socket"), app.in_tmp(".java_pid")),
+    ];
+    for (target, link) in &links {
+        symlink(target, link).unwrap();
+        std::os::unix::fs::lchown(link, Some(NOBODY), Some(NOBODY)).unwrap();
+    }
+    let run = app.kill("");
+    links.iter().for_each(|(_, link)| _ = fs::remove_file(link));
+    run.says("in its own log");
+    assert!(!fs::exists(bait.path("victim")).unwrap() && decoy.accept().is_err());
+}

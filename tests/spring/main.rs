@@ -1,0 +1,9 @@
+//! gstop on real JVMs: `cargo test --test spring -- --ignored`.
+
+#![cfg(target_os = "linux")]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod boot;
+mod dumps;

@@ -39,10 +39,9 @@ pub fn explain(dump: &str) -> Vec<String> {
     };
     // A dump does not mark hooks. But it lists threads in the order of their start (JDK 8 in reverse),
     // and a hook is created before the thread that runs the hooks, yet started after it.
-    let is_reversed: bool = threads
-        .iter()
-        .position(|thread| thread.name == "Reference Handler")
-        .is_some_and(|first| first > runner);
+    let position =
+        |name: &str| -> Option<usize> { threads.iter().position(|thread| thread.name == name) };
+    let is_reversed: bool = position("Finalizer") < position("Reference Handler");
     let started_later: &[Thread<'_>] =
         if is_reversed { &threads[..runner] } else { &threads[runner + 1..] };
     let mut hooks: Vec<&Thread<'_>> =
@@ -111,7 +110,8 @@ fn parse(dump: &str) -> Vec<Thread<'_>> {
             threads.push(Thread { name, number: number.unwrap_or(u64::MAX), frames: Vec::new() });
         } else if let (Some(frame), Some(thread)) = (line.strip_prefix("\tat "), threads.last_mut())
         {
-            thread.frames.push(frame);
+            // A lambda's own frame has neither a readable name nor a line.
+            thread.frames.extend(Some(frame).filter(|frame| !frame.contains("$$Lambda")));
         }
     }
     threads
@@ -132,6 +132,7 @@ mod tests {
     fn shutting_down(hook_frames: &[&str]) -> Vec<String> {
         vec![
             thread("Reference Handler", 2, &["java.lang.ref.Reference.run"]),
+            thread("Finalizer", 3, &["java.lang.ref.Finalizer.run"]),
             thread("worker", 20, &["shop.Worker.run"]),
             thread(
                 "SIGTERM handler",

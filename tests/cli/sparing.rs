@@ -108,8 +108,7 @@ fn a_client_lives_even_if_it_has_the_argument() {
 #[test]
 fn a_draining_service_that_calls_itself_is_no_client() {
     let port = Port::new();
-    let service =
-        standin(format!("{} connect={} accept=1 close hang", port.served(), port.address()));
+    let service = standin(format!("{} connections=1 close hang", port.served()));
     service.signal(Signal::SIGTERM);
     until("the listener to close", || port.is_free());
     gstop(format!("-n {port}"))

@@ -1,8 +1,8 @@
 //! A real Spring Boot app, on each of its servers and started in each common way.
 
 use std::collections::BTreeMap;
-use std::process::Command;
-use std::sync::{LazyLock, Mutex};
+
+use std::sync::Mutex;
 use std::time::Duration;
 
 use crate::support::*;
@@ -146,21 +146,13 @@ fn tomcat_on_boot_4() {
 #[test]
 #[ignore = "needs Java and Maven"]
 fn a_deploy_script_restarts_the_app_with_the_installed_gstop() {
-    static INSTALLED: LazyLock<String> = LazyLock::new(|| {
-        let root = format!("{}/installed", env!("CARGO_TARGET_TMPDIR"));
-        succeed(
-            Command::new(env!("CARGO"))
-                .args(["install", "--locked", "--force", "--path", ROOT, "--root", &root]),
-        );
-        format!("{root}/bin/gstop")
-    });
     let app = App::new(&format!(
         "set -e
         nohup java -jar $JAR --server.port=$P &
         until [ -e deploy ]; do sleep 0.05; done
         {} $P
         nohup java -jar $JAR --server.port=$P &",
-        *INSTALLED
+        installed_gstop()
     ));
     let request = app.slow_requests(1).remove(0);
     app.folder.write("deploy", "");

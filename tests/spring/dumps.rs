@@ -193,7 +193,7 @@ fn root_dumps_another_users_jvm_and_one_in_a_container() {
         );
         app.assert_left_nothing();
     }
-    let container = "unshare -pf --kill-child --mount-proc sh -c 'mount -t tmpfs none /tmp && exec \"$@\"' sh java";
+    let container = "unshare -pf --kill-child --mount-proc sh -c 'mount -B . /mnt && cd /mnt && mount -t tmpfs none /tmp && exec \"$@\"' sh java";
     Plain::new(container, "-XX:-UsePerfData").kill("").says("at Plain.drain");
 }
 

@@ -39,6 +39,16 @@ pub static STANDIN: LazyLock<String> = LazyLock::new(|| {
     })
 });
 
+/// gstop as `cargo install` builds it.
+pub fn installed_gstop() -> String {
+    let root = format!("{}/installed", env!("CARGO_TARGET_TMPDIR"));
+    succeed(
+        Command::new(env!("CARGO"))
+            .args(["install", "--locked", "--force", "--path", ROOT, "--root", &root]),
+    );
+    format!("{root}/bin/gstop")
+}
+
 /// Runs a helper program that must succeed, and returns its stdout.
 #[track_caller]
 pub fn succeed(command: &mut Command) -> String {

@@ -78,18 +78,13 @@ fn main() {
         values("listen").map(|address| TcpListener::bind(address).unwrap()).collect();
     let _clients: Vec<TcpStream> =
         values("connect").map(|address| TcpStream::connect(address).unwrap()).collect();
-    let _accepted: Vec<TcpStream> =
-        (0..number("accept")).map(|_| listeners[0].accept().unwrap().0).collect();
-    let _sockets: Vec<_> = (0..number("sockets"))
-        .map(|_| {
-            rustix::net::socket(
-                rustix::net::AddressFamily::INET,
-                rustix::net::SocketType::STREAM,
-                None,
-            )
-            .unwrap()
-        })
-        .collect();
+    let pair = |_| {
+        (
+            TcpStream::connect(listeners[0].local_addr().unwrap()).unwrap(),
+            listeners[0].accept().unwrap(),
+        )
+    };
+    let _pairs: Vec<_> = (0..number("connections")).map(pair).collect();
     let _heap = std::hint::black_box(vec![1u8; number("heap-mb") << 20]);
     if has("bequeath") {
         fcntl(&listeners[0], FcntlArg::F_SETFD(FdFlag::empty())).unwrap();

@@ -102,13 +102,12 @@ pub fn in_other_network(pid: Pid) -> bool {
 /// The systemd service whose main process this is.
 pub fn systemd_unit(id: Identity) -> Option<String> {
     let groups: String = fs::read_to_string(format!("/proc/{}/cgroup", id.pid)).ok()?;
-    let (mount, path): (&str, &str) =
-        [(":name=systemd:", "/sys/fs/cgroup/systemd"), ("0::", "/sys/fs/cgroup")]
-            .into_iter()
-            .find_map(|(marker, mount)| {
-                Some((mount, groups.lines().find_map(|line| line.split_once(marker))?.1))
-            })?;
-    let unit: &str = path.rsplit('/').next().filter(|unit| unit.ends_with(".service"))?;
+    let hierarchies = [(":name=systemd:", "/sys/fs/cgroup/systemd"), ("0::", "/sys/fs/cgroup")];
+    let (mount, path): (&str, &str) = hierarchies.into_iter().find_map(|(marker, mount)| {
+        let path: &str = groups.lines().find_map(|line| line.split_once(marker))?.1;
+        path.ends_with(".service").then_some((mount, path))
+    })?;
+    let unit: &str = path.rsplit('/').next()?;
     let members: String = fs::read_to_string(format!("{mount}{path}/cgroup.procs")).ok()?;
     let mut members = members.lines().filter_map(|line| line.parse().ok()).map(Pid::from_raw);
     // An orphan of a Jenkins or cron job lives in that unit, which has an older process; and where

@@ -59,11 +59,11 @@ fn number(text: &str) -> Option<u16> {
 
 /// Every port that a raw command line could declare. This cheap test picks the processes worth describing.
 pub fn mentions(command_line: &[u8]) -> impl Iterator<Item = u16> {
-    let ends = command_line
+    let keys = command_line
         .windows(KEY.len())
         .enumerate()
         .filter(|(_, window)| window.eq_ignore_ascii_case(KEY));
-    ends.filter_map(|(start, _)| {
+    keys.filter_map(|(start, _)| {
         let is_part = |byte: &u8| -> bool { byte.is_ascii_alphanumeric() || b"+#".contains(byte) };
         let mut values = command_line[start + KEY.len()..].split(|byte| !is_part(byte));
         number(str::from_utf8(values.find(|value| !value.is_empty())?).ok()?)

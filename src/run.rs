@@ -10,7 +10,7 @@ use crate::event::Event;
 use crate::host::{Identity, Pid, Snapshot, Socket, Uid};
 use crate::plan::{self, Plan};
 use crate::stop::Stop;
-use crate::survey::{Depth, Survey};
+use crate::survey::{Depth, Holders, Survey};
 use crate::sys::{self, Interrupts, Side};
 use crate::verdict::{self, Failure, PortReport, Report};
 
@@ -46,9 +46,14 @@ fn fill(
     emit: &mut dyn FnMut(Event),
 ) -> Result<()> {
     let mut survey = Survey::new(&settings.ports)?;
+    let holders: Holders = match settings.job {
+        _ if settings.reach.any => Holders::All,
+        Job::List => Holders::Declarers,
+        Job::Stop | Job::DryRun => Holders::Unexplained,
+    };
     let depth = Depth {
-        all_holders: settings.reach.any,
-        all_clients: settings.verbosity == Verbosity::Verbose,
+        holders,
+        all_clients: settings.verbosity == Verbosity::Verbose && settings.job != Job::List,
     };
     let mut snapshot: Snapshot = survey.look(depth)?;
     let ports: BTreeSet<u16> = if settings.ports.is_empty() {
@@ -63,10 +68,11 @@ fn fill(
         return Ok(());
     }
 
+    // Under --any, the look has already found every heir of a socket and every worker.
     let parents = plans
         .iter()
         .flat_map(|plan| plan.targets.values())
-        .filter(|target| target.listens || settings.reach.tree);
+        .filter(|target| settings.reach.tree || (target.listens && !settings.reach.any));
     survey.add_descendants(
         &mut snapshot,
         &parents.map(|target| target.process.id).collect::<Vec<Identity>>(),

@@ -3,7 +3,8 @@
 use std::io::{self, Write};
 
 use clap::CommandFactory;
-use clap_complete::Shell;
+use clap_complete::Generator;
+use clap_complete::shells::{Bash, Fish, Zsh};
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, bold, roman};
 
@@ -15,17 +16,19 @@ pub fn generate(artifact: Artifact, out: &mut dyn Write) -> io::Result<()> {
         Artifact::Man => return man_page(out),
         Artifact::Bash => {
             let ports: &str = include_str!("complete_ports.bash");
-            flag_completion(Shell::Bash) + &ports.replace("VALUE_FLAGS", &value_flags().join("|"))
+            flag_completion(Bash) + &ports.replace("VALUE_FLAGS", &value_flags().join("|"))
         }
-        Artifact::Zsh => flag_completion(Shell::Zsh)
-            .replace(":_default'", ":_gstop_ports'")
-            .replacen("_gstop() {", concat!(include_str!("complete_ports.zsh"), "\n_gstop() {"), 1),
-        Artifact::Fish => flag_completion(Shell::Fish) + include_str!("complete_ports.fish"),
+        Artifact::Zsh => flag_completion(Zsh).replace(":_default'", ":_gstop_ports'").replacen(
+            "_gstop() {",
+            concat!(include_str!("complete_ports.zsh"), "\n_gstop() {"),
+            1,
+        ),
+        Artifact::Fish => flag_completion(Fish) + include_str!("complete_ports.fish"),
     };
     out.write_all(script.as_bytes())
 }
 
-fn flag_completion(shell: Shell) -> String {
+fn flag_completion(shell: impl Generator) -> String {
     let mut script: Vec<u8> = Vec::new();
     clap_complete::generate(shell, &mut Flags::command(), "gstop", &mut script);
     String::from_utf8_lossy(&script).into_owned()

@@ -8,16 +8,26 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
+use crate::command::Kind;
 use crate::declare;
 use crate::host::{Identity, Pid, Process, Snapshot};
 use crate::managers::{self, Manager};
-use crate::sys::{self, Side, Table};
+use crate::sys::{self, Side, Table, Text};
 
-/// What a look must find besides the declarers.
+/// Which holders of the listeners a look must find.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Holders {
+    Declarers,
+    /// Those too of a listener that no declarer accounts for.
+    #[default]
+    Unexplained,
+    /// All, and whatever runs the same program as one of them, since it may be a worker.
+    All,
+}
+
 #[derive(Clone, Copy, Default)]
 pub struct Depth {
-    /// Every holder of every listener, even of one that a declarer accounts for.
-    pub all_holders: bool,
+    pub holders: Holders,
     /// Every local client, even one that could never be a target.
     pub all_clients: bool,
 }
@@ -27,37 +37,29 @@ pub struct Survey<'a> {
     ports: &'a BTreeSet<u16>,
     table: Table,
     /// A script that only mentioned the port at one look may have become the service by the next.
-    mentioned: Vec<Pid>,
+    candidates: Vec<Pid>,
 }
 
 impl<'a> Survey<'a> {
     pub fn new(ports: &'a BTreeSet<u16>) -> Result<Self> {
         sys::prepare()?;
-        Ok(Self { ports, table: Table::default(), mentioned: Vec::new() })
+        Ok(Self { ports, table: Table::default(), candidates: Vec::new() })
     }
 
     pub fn look(&mut self, depth: Depth) -> Result<Snapshot> {
         self.refresh()?;
-        let mut unread: Vec<Pid> = [self.table.fresh.as_slice(), &self.mentioned].concat();
-        unread.sort_unstable();
-        unread.dedup();
-        let is_asked_for =
-            |port: u16| -> bool { self.ports.is_empty() || self.ports.contains(&port) };
-        self.mentioned = self
-            .table
-            .with_command_line(&unread, |line| declare::mentions(line).any(is_asked_for))?;
-
         let mut snapshot = Snapshot::new(Pid::this());
         snapshot.listeners = sys::sockets(Side::Listening, self.ports)?;
-        add_with_ancestors(&mut snapshot, [self.mentioned.as_slice(), &[Pid::this()]].concat())?;
-        sockets::find_holders(&mut snapshot, &self.table, depth.all_holders)?;
+        if depth.holders == Holders::All {
+            sockets::search(&mut snapshot, &self.table, &self.table.all)?;
+        }
+        self.add_candidates(&mut snapshot)?;
+        sockets::check_declarers(&mut snapshot, &self.table, depth.holders)?;
+
         let known: Vec<Pid> = snapshot.processes.keys().copied().collect();
-        sockets::find_clients(
-            &mut snapshot,
-            self.ports,
-            if depth.all_clients { &self.table.all } else { &known },
-            depth.all_clients,
-        )?;
+        let suspects: &[Pid] = if depth.all_clients { &self.table.all } else { &known };
+        let clients: Vec<Pid> = sockets::find_clients(&mut snapshot, self.ports, suspects)?;
+        add_missing(&mut snapshot, &self.table, clients)?;
         callers::trace(&mut snapshot, &self.table);
         self.identify_managed(&mut snapshot)?;
         Ok(snapshot)
@@ -72,14 +74,12 @@ impl<'a> Survey<'a> {
         if roots.is_empty() {
             return Ok(());
         }
-        let lineage: BTreeSet<(Pid, Pid)> =
-            self.table.lineage(&self.table.fresh).into_iter().collect();
+        let lineage: Vec<(Pid, Pid)> = self.table.lineage(&self.table.fresh);
         let mut descendants: BTreeSet<Pid> = BTreeSet::new();
         let mut unexplored: Vec<Pid> = roots.iter().map(|root| root.pid).collect();
         while let Some(parent) = unexplored.pop() {
-            let children = lineage
-                .range((parent, Pid::from_raw(0))..)
-                .take_while(|&&(other, _)| other == parent);
+            let first: usize = lineage.partition_point(|&(other, _)| other < parent);
+            let children = lineage[first..].iter().take_while(|&&(other, _)| other == parent);
             unexplored.extend(
                 children.map(|&(_, child)| child).filter(|&child| descendants.insert(child)),
             );
@@ -93,12 +93,37 @@ impl<'a> Survey<'a> {
             .filter(|(_, child)| descendants.contains(child))
             .map(|&(parent, _)| parent);
         let family: BTreeSet<Pid> = parents.chain(descendants.iter().copied()).collect();
-        add_with_ancestors(snapshot, family.into_iter().collect())?;
+        add(snapshot, &self.table, family)?;
         let descendants: Vec<Pid> = descendants.into_iter().collect();
         sockets::note_holdings(snapshot, &descendants);
-        sockets::find_clients(snapshot, self.ports, &descendants, false)?;
+        sockets::find_clients(snapshot, self.ports, &descendants)?;
         callers::trace(snapshot, &self.table);
         Ok(())
+    }
+
+    /// Adds gstop itself, the processes that mention a port, and those that resemble a holder found so far.
+    fn add_candidates(&mut self, snapshot: &mut Snapshot) -> Result<()> {
+        let holders = snapshot.listeners.iter().flat_map(|listener| snapshot.holders(listener.id));
+        let masters = holders
+            .map(|holder| &holder.command)
+            .filter(|command| command.kind != Kind::Jvm && managers::manager(command).is_none());
+        let names: BTreeSet<&str> =
+            masters.map(|command| command.script_name().unwrap_or(&command.program)).collect();
+        let is_asked_for =
+            |port: u16| -> bool { self.ports.is_empty() || self.ports.contains(&port) };
+        let is_candidate = |line: &[u8]| -> bool {
+            declare::mentions(line).any(is_asked_for)
+                || names.iter().any(|name| contains(line, name))
+        };
+        let mut unread: Vec<Pid> = [self.table.fresh.as_slice(), &self.candidates].concat();
+        unread.sort_unstable();
+        unread.dedup();
+        self.candidates = self.table.search(&unread, Text::CommandLine, is_candidate)?;
+        add_missing(
+            snapshot,
+            &self.table,
+            self.candidates.iter().copied().chain([snapshot.own_pid]),
+        )
     }
 
     /// Finds the names by which systemd and pm2 know what they run.
@@ -125,22 +150,38 @@ impl<'a> Survey<'a> {
                 .lineage(&self.table.all)
                 .into_iter()
                 .filter(|(parent, _)| daemons.contains(parent));
-            add_with_ancestors(snapshot, apps.map(|(_, app)| app).collect())?;
+            add_missing(snapshot, &self.table, apps.map(|(_, app)| app))?;
         }
         Ok(())
     }
 }
 
-fn add_with_ancestors(snapshot: &mut Snapshot, mut pids: Vec<Pid>) -> Result<()> {
-    while !pids.is_empty() {
-        let described: Vec<Process> = sys::describe(&pids)?;
-        let parents: BTreeSet<Pid> =
-            described.iter().filter_map(|process| process.parent).collect();
-        snapshot
-            .processes
-            .extend(described.into_iter().map(|process| (process.id.pid, Arc::new(process))));
-        pids =
-            parents.into_iter().filter(|parent| !snapshot.processes.contains_key(parent)).collect();
+fn add_missing(
+    snapshot: &mut Snapshot,
+    table: &Table,
+    pids: impl IntoIterator<Item = Pid>,
+) -> Result<()> {
+    let missing: BTreeSet<Pid> =
+        pids.into_iter().filter(|pid| !snapshot.processes.contains_key(pid)).collect();
+    add(snapshot, table, missing)
+}
+
+/// Describes the processes afresh, with those of their ancestors that the snapshot lacks.
+fn add(snapshot: &mut Snapshot, table: &Table, mut pids: BTreeSet<Pid>) -> Result<()> {
+    let mut unexplored: Vec<Pid> = pids.iter().copied().collect();
+    while let Some(pid) = unexplored.pop() {
+        let parent = table
+            .parent(pid)
+            .filter(|parent| parent.as_raw() > 0 && !snapshot.processes.contains_key(parent));
+        unexplored.extend(parent.filter(|&parent| pids.insert(parent)));
     }
+    let described: Vec<Process> = sys::describe(&Vec::from_iter(pids))?;
+    snapshot
+        .processes
+        .extend(described.into_iter().map(|process| (process.id.pid, Arc::new(process))));
     Ok(())
+}
+
+fn contains(bytes: &[u8], text: &str) -> bool {
+    memchr::memmem::find(bytes, text.as_bytes()).is_some()
 }

@@ -6,12 +6,14 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::add_with_ancestors;
+use super::{Holders, add_missing, contains};
+use crate::declare::PORT_VARIABLE;
 use crate::host::{Pid, Process, Snapshot, Socket, SocketId, socket_ids};
 use crate::managers;
-use crate::sys::{self, Side, Table};
+use crate::sys::{self, Side, Table, Text};
 
-pub fn find_holders(snapshot: &mut Snapshot, table: &Table, find_all: bool) -> Result<()> {
+/// Finds the listeners that the declarers hold, then the holders of the rest.
+pub fn check_declarers(snapshot: &mut Snapshot, table: &Table, holders: Holders) -> Result<()> {
     let mut by_port: BTreeMap<u16, Vec<SocketId>> = BTreeMap::new();
     for listener in &snapshot.listeners {
         by_port
@@ -25,14 +27,16 @@ pub fn find_holders(snapshot: &mut Snapshot, table: &Table, find_all: bool) -> R
     let unreadable: Vec<Pid> = record(snapshot, &claimants);
 
     // Reading every process's descriptors is the costliest step, and a declarer usually makes it needless.
-    let wanted: Vec<SocketId> = socket_ids(
-        snapshot.listeners.iter().filter(|listener| find_all || snapshot.is_unheld(listener)),
-    );
-    if !wanted.is_empty() {
-        let holders: Vec<Pid> = sys::find_holders(&table.all, &wanted);
-        add_with_ancestors(snapshot, holders.clone())?;
-        // Read again now that each has its start tick, in case a PID has changed hands.
-        note_holdings(snapshot, &holders);
+    match holders {
+        _ if !snapshot.listeners.iter().any(|listener| snapshot.is_unheld(listener)) => {}
+        Holders::Declarers => {
+            let with_variable = table.search(&table.all, Text::Environment, |variables| {
+                contains(variables, PORT_VARIABLE)
+            })?;
+            search(snapshot, table, &with_variable)?;
+        }
+        Holders::Unexplained => search(snapshot, table, &table.all)?,
+        Holders::All => {}
     }
 
     let unheld = snapshot.listeners.iter().filter(|listener| snapshot.is_unheld(listener));
@@ -45,30 +49,38 @@ pub fn find_holders(snapshot: &mut Snapshot, table: &Table, find_all: bool) -> R
     Ok(())
 }
 
+/// Adds those of `pids` that hold a listener with no holder so far.
+pub fn search(snapshot: &mut Snapshot, table: &Table, pids: &[Pid]) -> Result<()> {
+    let wanted: Vec<SocketId> =
+        socket_ids(snapshot.listeners.iter().filter(|listener| snapshot.is_unheld(listener)));
+    let holders: Vec<Pid> = sys::find_holders(pids, &wanted);
+    add_missing(snapshot, table, holders.iter().copied())?;
+    // Read again now that each has its start tick, in case a PID has changed hands.
+    note_holdings(snapshot, &holders);
+    Ok(())
+}
+
 pub fn note_holdings(snapshot: &mut Snapshot, pids: &[Pid]) {
     let listeners: Vec<SocketId> = socket_ids(snapshot.listeners.iter());
     snapshot.holdings.retain(|(_, pid)| !pids.contains(pid));
     record(snapshot, &pids.iter().map(|&pid| (pid, listeners.as_slice())).collect::<Vec<_>>());
 }
 
-/// Notes which of `suspects` are clients. Unless `find_all`, only those that might be mistaken for the service count.
+/// Notes which of `suspects` are clients, and returns them.
 pub fn find_clients(
     snapshot: &mut Snapshot,
     ports: &BTreeSet<u16>,
     suspects: &[Pid],
-    find_all: bool,
-) -> Result<()> {
+) -> Result<Vec<Pid>> {
     let cleared: BTreeSet<Pid> = (snapshot.holdings.iter().map(|&(_, pid)| pid))
         .chain(snapshot.own_line().map(|caller| caller.id.pid))
         .collect();
     let suspects: Vec<Pid> =
         suspects.iter().copied().filter(|pid| !cleared.contains(pid)).collect();
-    if suspects.is_empty() {
-        return Ok(());
-    }
-    let served: Vec<Socket> = sys::sockets(Side::Serving, ports)?;
+    let served: Vec<Socket> =
+        if suspects.is_empty() { Vec::new() } else { sys::sockets(Side::Serving, ports)? };
     if served.is_empty() {
-        return Ok(());
+        return Ok(Vec::new());
     }
     // A connection to the same port of another host does not count, so both ends must be here.
     let ends: BTreeSet<(SocketAddr, SocketAddr)> =
@@ -86,13 +98,11 @@ pub fn find_clients(
             &callers,
             &socket_ids(served.iter().filter(|socket| socket.local.port() == port)),
         );
-        let clients: Vec<Pid> = callers.into_iter().filter(|pid| !servers.contains(pid)).collect();
-        snapshot.clients.extend(clients.iter().map(|&pid| (port, pid)));
-        if find_all {
-            add_with_ancestors(snapshot, clients)?;
-        }
+        snapshot.clients.extend(
+            callers.into_iter().filter(|pid| !servers.contains(pid)).map(|pid| (port, pid)),
+        );
     }
-    Ok(())
+    Ok(snapshot.clients.iter().map(|&(_, pid)| pid).collect())
 }
 
 /// Returns the processes whose descriptors could not be read.

@@ -69,6 +69,13 @@ pub fn signal_through(_watch: &OwnedFd, _signal: Signal) -> bool {
     false
 }
 
+/// macOS has no say over cores.
+pub fn current_core() -> usize {
+    0
+}
+
+pub fn leave_core(_core: usize) {}
+
 /// libproc does not tell.
 pub fn ignores(_pid: Pid, _signal: Signal) -> bool {
     false

@@ -25,6 +25,8 @@ mod table;
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
+use crate::host::Pid;
+
 pub use describe::{describe, user_name};
 pub use handle::{Handle, wait};
 pub use interrupts::Interrupts;
@@ -44,6 +46,23 @@ pub enum Side {
     Serving,
     /// The client's end of a connection to one of the ports, on any host.
     Calling,
+}
+
+#[derive(Clone, Copy)]
+pub enum Text {
+    CommandLine,
+    Environment,
+}
+
+impl Table {
+    /// Pairs of a parent and its child, sorted.
+    pub fn lineage(&self, pids: &[Pid]) -> Vec<(Pid, Pid)> {
+        let pair = |&pid: &Pid| -> Option<(Pid, Pid)> { Some((self.parent(pid)?, pid)) };
+        let mut pairs =
+            parallel::in_batches(pids, 32, |batch| batch.iter().filter_map(pair).collect());
+        pairs.sort_unstable();
+        pairs
+    }
 }
 
 /// Makes sure that gstop can see processes, since a blind scan would look like an empty host.

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
+use super::Text;
 use crate::host::Pid;
 
 #[derive(Default)]
@@ -16,7 +17,10 @@ pub struct Table {
 impl Table {
     pub fn refresh(&mut self) -> Result<()> {
         let mut system: System = System::new().context("cannot read the process table")?;
-        let details = ProcessRefreshKind::nothing().without_tasks().with_cmd(UpdateKind::Always);
+        let details = ProcessRefreshKind::nothing()
+            .without_tasks()
+            .with_cmd(UpdateKind::Always)
+            .with_environ(UpdateKind::Always);
         system.refresh_processes_specifics(ProcessesToUpdate::All, true, details);
         self.all =
             system.processes().keys().map(|pid| Pid::from_raw(pid.as_u32() as i32)).collect();
@@ -26,24 +30,24 @@ impl Table {
         Ok(())
     }
 
-    pub fn with_command_line(
+    pub fn search(
         &self,
         pids: &[Pid],
+        text: Text,
         is_wanted: impl Fn(&[u8]) -> bool,
     ) -> Result<Vec<Pid>> {
-        let matches = |process: &sysinfo::Process| {
-            is_wanted(process.cmd().join("\0".as_ref()).as_encoded_bytes())
+        let matches = |process: &sysinfo::Process| -> bool {
+            let words = match text {
+                Text::CommandLine => process.cmd(),
+                Text::Environment => process.environ(),
+            };
+            is_wanted(words.join("\0".as_ref()).as_encoded_bytes())
         };
         Ok(pids.iter().copied().filter(|&pid| self.process(pid).is_some_and(matches)).collect())
     }
 
-    /// Pairs of a parent and its child.
-    pub fn lineage(&self, pids: &[Pid]) -> Vec<(Pid, Pid)> {
-        pids.iter()
-            .filter_map(|&pid| {
-                Some((Pid::from_raw(self.process(pid)?.parent()?.as_u32() as i32), pid))
-            })
-            .collect()
+    pub fn parent(&self, pid: Pid) -> Option<Pid> {
+        Some(Pid::from_raw(self.process(pid)?.parent()?.as_u32() as i32))
     }
 
     fn process(&self, pid: Pid) -> Option<&sysinfo::Process> {

@@ -12,14 +12,15 @@ use crate::sys::parallel;
 
 /// For each process, those of its sorted `wanted` sockets that it holds; `None` if gstop may not look.
 pub fn held_sockets(queries: &[(Pid, &[SocketId])]) -> Vec<(Pid, Option<Vec<SocketId>>)> {
-    parallel::in_batches(queries, 32, |batch| {
+    parallel::in_batches(queries, 8, |batch| {
         batch.iter().map(|&(pid, wanted)| (pid, held_by(pid, wanted))).collect()
     })
 }
 
 /// Those of `pids` that hold one of the sorted `wanted` sockets.
 pub fn find_holders(pids: &[Pid], wanted: &[SocketId]) -> Vec<Pid> {
-    parallel::in_batches(pids, 4, |batch| {
+    // One at a time, since a single process may have most of the host's descriptors.
+    parallel::in_batches(pids, 1, |batch| {
         batch
             .iter()
             .copied()

@@ -16,6 +16,8 @@ use nix::sys::signal::{Signal, kill};
 use rustix::fs::{AtFlags, readlinkat, statat};
 use rustix::process::{PidfdFlags, pidfd_open, pidfd_send_signal};
 
+use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
+
 pub use as_user::{act_as, connect_to};
 pub use descriptors::{find_holders, held_sockets, standard_pipes};
 use procfs::Stat;
@@ -61,6 +63,19 @@ pub fn watch(pid: Pid) -> Option<OwnedFd> {
 pub fn signal_through(watch: &OwnedFd, signal: Signal) -> bool {
     rustix::process::Signal::from_named_raw(signal as i32)
         .is_some_and(|signal| pidfd_send_signal(watch, signal).is_ok())
+}
+
+pub fn current_core() -> usize {
+    sched_getcpu()
+}
+
+pub fn leave_core(core: usize) {
+    if let Ok(mut cores) = sched_getaffinity(None)
+        && core < CpuSet::MAX_CPU
+    {
+        cores.unset(core);
+        let _ = sched_setaffinity(None, &cores);
+    }
 }
 
 /// Whether the signal would be dropped unseen.

@@ -2,17 +2,21 @@
 
 use std::io;
 use std::mem::MaybeUninit;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result};
+use nix::errno::Errno;
+use nix::libc;
 use rustix::fs::{Mode, OFlags, RawDir, open};
 
 use super::os::procfs::{self, Stat};
-use super::parallel;
+use super::{Text, os, parallel};
 use crate::host::Pid;
 
 /// The processes started just before gstop may still be on their way to `exec`, so they stay fresh.
 const RECENT: usize = 64;
-const BATCH: usize = 128;
+const BATCH: usize = 32;
 
 #[derive(Default)]
 pub struct Table {
@@ -34,24 +38,29 @@ impl Table {
             .map(|&(pid, _)| pid)
             .collect();
         if self.settled.is_none() {
-            let own: usize = self.all.partition_point(|&pid| pid < Pid::this());
+            let own: usize = self.all.binary_search(&Pid::this()).unwrap_or(0);
             entries.drain(own.saturating_sub(RECENT)..entries.len().min(own + RECENT));
             self.settled = Some(entries);
         }
         Ok(())
     }
 
-    pub fn with_command_line(
+    pub fn search(
         &self,
         pids: &[Pid],
+        text: Text,
         is_wanted: impl Fn(&[u8]) -> bool + Sync,
     ) -> Result<Vec<Pid>> {
+        let file: &str = match text {
+            Text::CommandLine => "cmdline",
+            Text::Environment => "environ",
+        };
         let found = parallel::in_batches(pids, BATCH, |batch| {
             let mut buffer: Vec<u8> = Vec::new();
-            let check = |&pid: &Pid| match procfs::read(pid, "cmdline", &mut buffer) {
-                Ok(line) => line.is_some_and(&is_wanted).then_some(Ok(pid)),
+            let check = |&pid: &Pid| match procfs::read(pid, file, &mut buffer) {
+                Ok(bytes) => bytes.is_some_and(&is_wanted).then_some(Ok(pid)),
                 Err(error) => {
-                    Some(Err(error).with_context(|| format!("cannot read /proc/{pid}/cmdline")))
+                    Some(Err(error).with_context(|| format!("cannot read /proc/{pid}/{file}")))
                 }
             };
             batch.iter().filter_map(check).collect()
@@ -59,16 +68,27 @@ impl Table {
         found.into_iter().collect()
     }
 
-    /// Pairs of a parent and its child.
-    pub fn lineage(&self, pids: &[Pid]) -> Vec<(Pid, Pid)> {
-        parallel::in_batches(pids, BATCH, |batch| {
-            let mut buffer: Vec<u8> = Vec::new();
-            batch
-                .iter()
-                .filter_map(|&pid| Some((Stat::read(pid, &mut buffer).ok()??.parent, pid)))
-                .collect()
-        })
+    pub fn parent(&self, pid: Pid) -> Option<Pid> {
+        parent_from_pidfd(pid).or_else(|| Some(Stat::read(pid, &mut Vec::new()).ok()??.parent))
     }
+}
+
+/// From Linux 6.13. It takes half the time of `stat`, which also sums over every thread.
+fn parent_from_pidfd(pid: Pid) -> Option<Pid> {
+    static IS_REFUSED: AtomicBool = AtomicBool::new(false);
+    if IS_REFUSED.load(Ordering::Relaxed) {
+        return None;
+    }
+    let watch: OwnedFd = os::watch(pid)?;
+    // SAFETY: the structure is plain integers, and the request carries its size.
+    let (status, info) = unsafe {
+        let mut info: libc::pidfd_info = std::mem::zeroed();
+        (libc::ioctl(watch.as_raw_fd(), libc::PIDFD_GET_INFO, &raw mut info), info)
+    };
+    if status != 0 && Errno::last() != Errno::ESRCH {
+        IS_REFUSED.store(true, Ordering::Relaxed);
+    }
+    (status == 0).then_some(Pid::from_raw(info.ppid as i32))
 }
 
 fn list() -> io::Result<Vec<(Pid, u64)>> {

@@ -1,4 +1,4 @@
-//! Times the installed gstop beside its peers: `cargo bench`, as root. docs/performance.md has the method.
+//! Times the release binary beside its peers: `cargo bench`, as root. docs/performance.md has the method.
 
 #[path = "../support/mod.rs"]
 mod support;
@@ -44,9 +44,10 @@ fn measure_all(chosen: &[String]) -> bool {
         env!("CARGO"),
         format!("install --locked --root {peers} proc-cli@2.2.0 killport@2.0.2"),
     ));
+    succeed(&mut command(&format!("{ROOT}/dist/build"), "binary"));
     let path = format!(
-        "{}:{peers}/bin:{}",
-        installed_gstop().trim_end_matches("/gstop"),
+        "{}/../dist:{peers}/bin:{}",
+        env!("CARGO_TARGET_TMPDIR"),
         std::env::var("PATH").unwrap()
     );
     println!(
@@ -205,7 +206,7 @@ impl Bench {
         let [own, pgrep, any, ss, fuser, killport] = self.medians(lines, |_, line| {
             let (time, text) = timed(line);
             assert!(
-                text.contains(&service.pid.to_string()) || text.contains("'service'"),
+                text.contains(&service.pid.to_string()) || text.contains("Would kill"),
                 "{line} missed the service: {text}"
             );
             time

@@ -113,9 +113,20 @@ impl Command {
 
     /// `node npm-cli.js` and `node app.js` are two programs on one executable.
     pub fn same_program(&self, other: &Self) -> bool {
-        self.same_executable(other)
-            && self.script_name() == other.script_name()
-            && (self.script.is_some() || self.program == other.program)
+        self.same_executable(other) && self.what_runs() == other.what_runs()
+    }
+
+    fn what_runs(&self) -> Option<&str> {
+        match self.kind {
+            _ if self.script.is_some() => self.script_name(),
+            // The code itself, as in `sh -c CODE`.
+            Kind::Shell | Kind::Interpreter => self
+                .arguments()
+                .iter()
+                .map(String::as_str)
+                .find(|argument| !argument.starts_with('-')),
+            Kind::Jvm | Kind::Other => Some(&self.program),
+        }
     }
 
     /// A name that is safe to print: no other arguments, which hold passwords, and no control codes.

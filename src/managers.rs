@@ -81,6 +81,7 @@ const FORWARDERS: &[&str] = &[
     "pasta",
     "pasta.avx2",
     "gvproxy",
+    "kube-proxy",
     "limactl",
     "OrbStack",
 ];

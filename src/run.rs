@@ -91,6 +91,14 @@ fn fill(
         return Ok(());
     }
 
+    if interrupts.received().is_some() {
+        reports.extend(plans.into_iter().map(|plan| PortReport {
+            failures: vec![Failure::Interrupted(None)],
+            ..unjudged(plan)
+        }));
+        return Ok(());
+    }
+
     if stopping.is_empty() {
         reports.extend(plans.into_iter().map(unjudged));
     } else {

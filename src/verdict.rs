@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use nix::sys::signal::Signal;
 
-use crate::command::Kind;
 use crate::host::{Identity, Process, Snapshot, Socket, Uid};
 use crate::managers::{self, Restarter};
 use crate::plan::{Plan, Reach, Reason, Role};
@@ -17,7 +16,7 @@ pub enum Failure {
     Denied(Arc<Process>),
     TimedOut(Arc<Process>),
     SurvivedKill(Arc<Process>),
-    /// gstop was interrupted, while this process was still draining or after the last had gone.
+    /// gstop was interrupted: while this process was draining, or else before or after the stop.
     Interrupted(Option<Arc<Process>>),
     /// gstop could not look at the host, for this reason.
     Blind(String),
@@ -127,13 +126,15 @@ pub fn foreseen(plan: &Plan, snapshot: &Snapshot, stopping: &BTreeSet<Identity>)
 /// What is in the way at a look after the stop.
 pub fn obstacles(plan: &Plan, later: &Snapshot) -> Vec<Failure> {
     let now = Plan::new(later, plan.port, Reach::default());
-    // With the service gone, what was spared for passing the argument on looks like the service.
+    // With the service gone, what was spared for standing beside it looks like the service.
     let was_spared = |process: &Process| -> bool {
-        plan.spared.values().any(|spared| spared.process.command.same_program(&process.command))
+        plan.spared.values().any(|spared| {
+            let has_subshells: bool = spared.reason == Reason::Wrapper;
+            (spared.process.id == process.id || has_subshells)
+                && spared.process.command.same_program(&process.command)
+        })
     };
-    let returned = now.services().filter(|target| {
-        target.listens || target.process.command.kind == Kind::Jvm || !was_spared(&target.process)
-    });
+    let returned = now.services().filter(|target| target.listens || !was_spared(&target.process));
     let failures: Vec<Failure> =
         returned.map(|target| came_back(later, &target.process, plan.port, false)).collect();
     if failures.is_empty() {

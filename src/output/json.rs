@@ -3,23 +3,28 @@
 use serde_json::{Value, json};
 
 use super::{list, words};
-use crate::cli::Job;
+use crate::cli::{Job, Settings};
 use crate::host::Process;
 use crate::plan::{Role, Target};
 use crate::shutdown::Fate;
 use crate::sys::user_name;
 use crate::verdict::{Outcome, PortReport, Report};
 
-pub fn document(report: &Report, job: Job, any: bool) -> Value {
+pub fn refusal(message: &str) -> Value {
+    json!({ "ports": [], "error": message })
+}
+
+pub fn document(report: &Report, settings: &Settings) -> Value {
+    let any: bool = settings.reach.any;
     let is_listed = |port: &&PortReport| {
         !list::entries(&port.plan, any).is_empty() || (any && !port.plan.unheld.is_empty())
     };
     let ports = report
         .ports
         .iter()
-        .filter(|port| job != Job::List || report.error.is_some() || is_listed(port));
+        .filter(|port| settings.job != Job::List || report.error.is_some() || is_listed(port));
     let mut document: Value =
-        json!({ "ports": ports.map(|entry| port(entry, job, any)).collect::<Vec<Value>>() });
+        json!({ "ports": ports.map(|entry| port(entry, settings)).collect::<Vec<Value>>() });
     if let Some(error) = &report.error {
         document["error"] = json!(error);
     }
@@ -29,10 +34,10 @@ pub fn document(report: &Report, job: Job, any: bool) -> Value {
     document
 }
 
-fn port(report: &PortReport, job: Job, any: bool) -> Value {
+fn port(report: &PortReport, settings: &Settings) -> Value {
     let plan = &report.plan;
     let outcome: &str = match report.outcome() {
-        Outcome::NotRunning if job != Job::List => "not_running",
+        Outcome::NotRunning if settings.job != Job::List => "not_running",
         Outcome::NotRunning | Outcome::Running => "running",
         Outcome::Stopped => "stopped",
         Outcome::Killed => "killed",
@@ -48,8 +53,11 @@ fn port(report: &PortReport, job: Job, any: bool) -> Value {
         entry["unreadable"] = unreadable.collect();
     }
     if !report.failures.is_empty() {
-        let errors: Vec<String> =
-            report.failures.iter().map(|failure| words::failure(failure, plan.port, any)).collect();
+        let errors: Vec<String> = report
+            .failures
+            .iter()
+            .map(|failure| words::failure(failure, plan.port, settings))
+            .collect();
         entry["error"] = json!(errors.join("\n"));
     }
     entry

@@ -82,8 +82,7 @@ impl Output {
 /// Reports what ended gstop before it could look at the host.
 pub fn fatal(message: &str, as_json: bool) {
     if as_json {
-        let report = Report { error: Some(message.to_owned()), ..Report::default() };
-        let _ = writeln!(io::stdout(), "{}", json::document(&report, Job::Stop, false));
+        let _ = writeln!(io::stdout(), "{}", json::refusal(message));
     }
     let _ = write_line(&Line::Error(message.to_owned()));
 }
@@ -134,10 +133,9 @@ impl Writer {
 
     fn conclude(&mut self, report: &Report) -> io::Result<()> {
         self.progress.erase();
-        let (job, any) = (self.settings.job, self.settings.reach.any);
-        let document: String = match job {
-            _ if self.settings.json => format!("{}\n", json::document(report, job, any)),
-            Job::List if report.error.is_none() => list::table(report, any),
+        let document: String = match self.settings.job {
+            _ if self.settings.json => format!("{}\n", json::document(report, &self.settings)),
+            Job::List if report.error.is_none() => list::table(report, self.settings.reach.any),
             _ => String::new(),
         };
         let written: io::Result<()> = io::stdout().write_all(document.as_bytes());

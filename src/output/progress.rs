@@ -14,8 +14,7 @@ use crate::sys::{self, Side};
 /// The first tick, and the time between ticks. A stop that is over at once shows nothing.
 const LIVE: (Duration, Duration) = (Duration::from_millis(300), Duration::from_secs(1));
 const LOG: (Duration, Duration) = (Duration::from_secs(5), Duration::from_secs(10));
-/// The kernel walks all its sockets to count. Resting this many times as long keeps a wait almost free.
-const COUNT_REST: u32 = 5000;
+/// The kernel walks all its sockets to count, so a count that has long stood still is taken less often.
 const MAX_COUNT_REST: Duration = Duration::from_secs(5);
 const ERASE_BELOW: &str = "\r\x1b[J";
 
@@ -28,6 +27,7 @@ pub struct Progress {
     /// The names of the targets still alive on each port.
     waiting: BTreeMap<u16, Vec<String>>,
     connections: Option<BTreeMap<u16, usize>>,
+    last_change: Instant,
     next_count: Instant,
     is_drawn: bool,
 }
@@ -43,6 +43,7 @@ impl Progress {
             due: None,
             waiting: BTreeMap::new(),
             connections: None,
+            last_change: Instant::now(),
             next_count: Instant::now(),
             is_drawn: false,
         }
@@ -111,17 +112,20 @@ impl Progress {
     }
 
     fn count_connections(&mut self) {
-        let began = Instant::now();
-        if began < self.next_count {
+        let now = Instant::now();
+        if now < self.next_count {
             return;
         }
         let ports: BTreeSet<u16> = self.waiting.keys().copied().collect();
-        self.connections = sys::sockets(Side::Serving, &ports).ok().map(|sockets| {
+        let connections = sys::sockets(Side::Serving, &ports).ok().map(|sockets| {
             let mut counts: BTreeMap<u16, usize> = ports.iter().map(|&port| (port, 0)).collect();
             sockets.iter().for_each(|socket| *counts.entry(socket.local.port()).or_default() += 1);
             counts
         });
-        self.next_count = began + (began.elapsed() * COUNT_REST).min(MAX_COUNT_REST);
+        if connections != self.connections {
+            (self.connections, self.last_change) = (connections, now);
+        }
+        self.next_count = now + ((now - self.last_change) / 8).min(MAX_COUNT_REST);
     }
 
     fn line(&self, port: u16, names: &[String], used: Duration, width: usize) -> String {

@@ -1,6 +1,6 @@
 //! Events and the final report, as lines.
 
-use std::collections::BTreeSet;
+use nix::sys::signal::Signal;
 
 use super::{Line, words};
 use crate::cli::{Job, Settings};
@@ -28,9 +28,11 @@ pub fn event(event: &Event, settings: &Settings) -> Vec<Line> {
                     "unless it exits by itself, the wait will last the whole timeout of {timeout}"
                 ),
             };
+            let also: &str =
+                if fallback.is_none() && *signal != Signal::SIGTERM { " and SIGTERM" } else { "" };
             Line::Warning(about(
                 subject,
-                format!("{} ignores {signal}; {consequence}", subject.process),
+                format!("{} ignores {signal}{also}; {consequence}", subject.process),
             ))
         }
         Event::Killed(subject) => {
@@ -103,15 +105,11 @@ pub fn report(report: &Report, settings: &Settings) -> Vec<Line> {
         let failures = port.failures.iter().filter(|failure| !matches!(failure, Failure::Blind(_)));
         let number: u16 = port.plan.port;
         lines.extend(failures.map(|failure| {
-            Line::Error(format!(
-                "port {number}: {}",
-                words::failure(failure, number, settings.reach.any)
-            ))
+            Line::Error(format!("port {number}: {}", words::failure(failure, number, settings)))
         }));
     }
     let idle = report.ports.iter().filter(|port| port.outcome() == Outcome::NotRunning);
-    let idle: Vec<u16> =
-        idle.map(|port| port.plan.port).collect::<BTreeSet<u16>>().into_iter().collect();
+    let idle: Vec<u16> = idle.map(|port| port.plan.port).collect();
     if settings.job != Job::List && !idle.is_empty() {
         let text: String = format!("nothing runs on {}", words::ports(&idle));
         lines.push(match report.outcome() {

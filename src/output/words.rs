@@ -2,6 +2,9 @@
 
 use std::time::Duration;
 
+use nix::sys::signal::Signal;
+
+use crate::cli::Settings;
 use crate::declare::Source;
 use crate::host::{INIT, Process, Uid};
 use crate::plan::{Match, Reason};
@@ -27,7 +30,7 @@ pub fn reason(reason: Reason) -> (&'static str, &'static str) {
     match reason {
         Reason::Caller => ("caller", "it is one of gstop's callers"),
         Reason::OtherNetwork => ("network_namespace", "it is in another network namespace"),
-        Reason::Manager => ("manager", "it is PID 1, a process manager or a port forwarder"),
+        Reason::Manager => ("manager", "it manages other programs or their ports"),
         Reason::Client => ("client", "it is a client of the port"),
         Reason::Carrier => ("carrier", "it only carries the argument"),
         Reason::Wrapper => ("wrapper", "it is a wrapper that passes the argument on"),
@@ -39,9 +42,21 @@ pub fn reason(reason: Reason) -> (&'static str, &'static str) {
 }
 
 /// Names the process and the next step.
-pub fn failure(failure: &Failure, port: u16, any: bool) -> String {
-    let again: String = format!("gstop {}{port}", if any { "--any " } else { "" });
-    let wait_more: String = format!("wait for it with `{again} --signal 0`");
+pub fn failure(failure: &Failure, port: u16, settings: &Settings) -> String {
+    let again: String = format!(
+        "gstop {}{}{port}",
+        if settings.reach.any { "--any " } else { "" },
+        signal_flag(settings.policy.signal)
+    );
+    // What was found by its socket cannot be found again once it has closed it.
+    let wait_more = |process: &Process| -> String {
+        match process.claim {
+            Some(claim) if claim.port == port && claim.source != Source::Environment => {
+                format!("wait for it with `gstop --signal 0 --no-kill {port}`")
+            }
+            _ => format!("watch it with `ps -p {}`", process.id.pid),
+        }
+    };
     match failure {
         Failure::Denied(process) => {
             format!(
@@ -51,7 +66,9 @@ pub fn failure(failure: &Failure, port: u16, any: bool) -> String {
         }
         Failure::TimedOut(process) => {
             format!(
-                "{process} still runs at the timeout; {wait_more}, or kill it with `{again} --timeout 0`"
+                "{process} still runs at the timeout; {}, or end it with `kill -KILL {}`",
+                wait_more(process),
+                process.id.pid
             )
         }
         Failure::SurvivedKill(process) if process.id.pid == INIT => {
@@ -65,10 +82,10 @@ pub fn failure(failure: &Failure, port: u16, any: bool) -> String {
             process.id.pid
         ),
         Failure::Interrupted(Some(process)) => {
-            format!("interrupted while {process} is still draining; {wait_more}")
+            format!("interrupted while {process} is still draining; {}", wait_more(process))
         }
         Failure::Interrupted(None) => {
-            format!("interrupted before the port had settled; check it with `{again} --dry-run`")
+            format!("interrupted before the last look; check the port with `{again} --dry-run`")
         }
         Failure::Blind(error) => error.clone(),
         Failure::CameBack { process, parent, restarter } => {
@@ -87,7 +104,7 @@ pub fn failure(failure: &Failure, port: u16, any: bool) -> String {
             }
         }
         Failure::Held { holder, address, remedy } => {
-            format!("{holder} listens on {address}{}", advice(remedy, holder, port))
+            format!("{holder} listens on {address}{}", advice(remedy, holder, port, settings))
         }
         Failure::HeldByUnknown { address, user } => {
             let owner: String =
@@ -102,11 +119,24 @@ pub fn failure(failure: &Failure, port: u16, any: bool) -> String {
     }
 }
 
-fn advice(remedy: &Remedy, holder: &Process, port: u16) -> String {
+fn signal_flag(signal: Option<Signal>) -> String {
+    match signal {
+        Some(Signal::SIGTERM) => String::new(),
+        _ => format!("--signal {} ", signal.map_or("0", Signal::as_str)),
+    }
+}
+
+fn advice(remedy: &Remedy, holder: &Process, port: u16, settings: &Settings) -> String {
+    // nginx drops its requests on TERM, and drains on QUIT.
+    let signal: String = signal_flag(if holder.command.program == "nginx" {
+        Some(Signal::SIGQUIT)
+    } else {
+        settings.policy.signal
+    });
     let sudo: &str = if holder.may_be_signalled { "" } else { "sudo " };
     match remedy {
         Remedy::Any => {
-            format!(" without declaring the port; stop it with `{sudo}gstop --any {port}`")
+            format!(" without declaring the port; stop it with `{sudo}gstop --any {signal}{port}`")
         }
         Remedy::Supervisor(supervisor) => format!(
             " without declaring the port, and {} would undo `gstop --any {port}`; run `{}`",

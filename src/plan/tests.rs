@@ -106,6 +106,27 @@ fn a_listener_is_in_the_way_only_where_it_overlaps() {
 }
 
 #[test]
+fn what_was_spared_has_not_come_back_unless_it_has_become_the_service() {
+    let mut before = Host::new();
+    before
+        .add(10, 1, "bash|start.sh|--server.port=8080")
+        .add(11, 10, "app|--server.port=8080")
+        .listen(11, "::");
+    before.add_with(12, 1, "app|--server.port=8080", |process| process.in_other_network = true);
+    for (pid, line, is_back) in [
+        (10, "bash|start.sh|--server.port=8080", false),
+        (20, "bash|start.sh|--server.port=8080", false),
+        (10, APP, true),
+        (20, "app|--server.port=8080", true),
+    ] {
+        let mut after = Host::new();
+        after.add(pid, 1, line);
+        let failures = verdict::obstacles(&before.plan(DEFAULT), &after.snapshot);
+        assert_eq!(matches!(failures[..], [Failure::CameBack { .. }]), is_back, "{pid} {line}");
+    }
+}
+
+#[test]
 fn over_random_tables_only_what_matches_is_planned_and_nothing_spared_is() {
     let lines = [
         APP,

@@ -53,8 +53,11 @@ impl<'a> Survey<'a> {
         if depth.holders == Holders::All {
             sockets::search(&mut snapshot, &self.table, &self.table.all)?;
         }
-        self.add_candidates(&mut snapshot)?;
-        sockets::check_declarers(&mut snapshot, &self.table, depth.holders)?;
+        let with_variable: Vec<Pid> = self.add_candidates(&mut snapshot, depth.holders)?;
+        // Reading every process's descriptors is the costliest step, and a declarer usually makes it needless.
+        let suspects: &[Pid] =
+            if depth.holders == Holders::Unexplained { &self.table.all } else { &with_variable };
+        sockets::check_declarers(&mut snapshot, &self.table, suspects)?;
 
         let known: Vec<Pid> = snapshot.processes.keys().copied().collect();
         let suspects: &[Pid] = if depth.all_clients { &self.table.all } else { &known };
@@ -102,7 +105,8 @@ impl<'a> Survey<'a> {
     }
 
     /// Adds gstop itself, the processes that mention a port, and those that resemble a holder found so far.
-    fn add_candidates(&mut self, snapshot: &mut Snapshot) -> Result<()> {
+    /// Where only declarers count, returns those that may declare by their environment.
+    fn add_candidates(&mut self, snapshot: &mut Snapshot, wanted: Holders) -> Result<Vec<Pid>> {
         let holders = snapshot.listeners.iter().flat_map(|listener| snapshot.holders(listener.id));
         let masters = holders
             .map(|holder| &holder.command)
@@ -111,19 +115,35 @@ impl<'a> Survey<'a> {
             masters.map(|command| command.script_name().unwrap_or(&command.program)).collect();
         let is_asked_for =
             |port: u16| -> bool { self.ports.is_empty() || self.ports.contains(&port) };
-        let is_candidate = |line: &[u8]| -> bool {
-            declare::mentions(line).any(is_asked_for)
-                || names.iter().any(|name| contains(line, name))
+        let is_candidate = |text: Text, bytes: &[u8]| -> bool {
+            let contains =
+                |part: &str| -> bool { memchr::memmem::find(bytes, part.as_bytes()).is_some() };
+            match text {
+                Text::CommandLine => {
+                    declare::mentions(bytes).any(is_asked_for)
+                        || names.iter().copied().any(contains)
+                }
+                Text::Environment => contains(declare::PORT_VARIABLE),
+            }
+        };
+        let texts: &[Text] = match wanted {
+            Holders::Declarers => &[Text::CommandLine, Text::Environment],
+            Holders::Unexplained | Holders::All => &[Text::CommandLine],
         };
         let mut unread: Vec<Pid> = [self.table.fresh.as_slice(), &self.candidates].concat();
         unread.sort_unstable();
         unread.dedup();
-        self.candidates = self.table.search(&unread, Text::CommandLine, is_candidate)?;
+        let found: Vec<(Pid, Text)> = self.table.search(&unread, texts, is_candidate)?;
+        let by = |wanted: Text| -> Vec<Pid> {
+            found.iter().filter(|(_, text)| *text == wanted).map(|&(pid, _)| pid).collect()
+        };
+        self.candidates = by(Text::CommandLine);
         add_missing(
             snapshot,
             &self.table,
             self.candidates.iter().copied().chain([snapshot.own_pid]),
-        )
+        )?;
+        Ok(by(Text::Environment))
     }
 
     /// Finds the names by which systemd and pm2 know what they run.
@@ -180,8 +200,4 @@ fn add(snapshot: &mut Snapshot, table: &Table, mut pids: BTreeSet<Pid>) -> Resul
         .processes
         .extend(described.into_iter().map(|process| (process.id.pid, Arc::new(process))));
     Ok(())
-}
-
-fn contains(bytes: &[u8], text: &str) -> bool {
-    memchr::memmem::find(bytes, text.as_bytes()).is_some()
 }

@@ -6,14 +6,14 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::{Holders, add_missing, contains};
-use crate::declare::PORT_VARIABLE;
+use super::add_missing;
+
 use crate::host::{Pid, Process, Snapshot, Socket, SocketId, socket_ids};
 use crate::managers;
-use crate::sys::{self, Side, Table, Text};
+use crate::sys::{self, Side, Table};
 
-/// Finds the listeners that the declarers hold, then the holders of the rest.
-pub fn check_declarers(snapshot: &mut Snapshot, table: &Table, holders: Holders) -> Result<()> {
+/// Finds the listeners that the declarers hold, then those of `suspects` that hold the rest.
+pub fn check_declarers(snapshot: &mut Snapshot, table: &Table, suspects: &[Pid]) -> Result<()> {
     let mut by_port: BTreeMap<u16, Vec<SocketId>> = BTreeMap::new();
     for listener in &snapshot.listeners {
         by_port
@@ -26,18 +26,7 @@ pub fn check_declarers(snapshot: &mut Snapshot, table: &Table, holders: Holders)
     let claimants: Vec<(Pid, &[SocketId])> = claimants.collect();
     let unreadable: Vec<Pid> = record(snapshot, &claimants);
 
-    // Reading every process's descriptors is the costliest step, and a declarer usually makes it needless.
-    match holders {
-        _ if !snapshot.listeners.iter().any(|listener| snapshot.is_unheld(listener)) => {}
-        Holders::Declarers => {
-            let with_variable = table.search(&table.all, Text::Environment, |variables| {
-                contains(variables, PORT_VARIABLE)
-            })?;
-            search(snapshot, table, &with_variable)?;
-        }
-        Holders::Unexplained => search(snapshot, table, &table.all)?,
-        Holders::All => {}
-    }
+    search(snapshot, table, suspects)?;
 
     let unheld = snapshot.listeners.iter().filter(|listener| snapshot.is_unheld(listener));
     let presumed: Vec<(SocketId, Pid)> = unheld
@@ -53,6 +42,9 @@ pub fn check_declarers(snapshot: &mut Snapshot, table: &Table, holders: Holders)
 pub fn search(snapshot: &mut Snapshot, table: &Table, pids: &[Pid]) -> Result<()> {
     let wanted: Vec<SocketId> =
         socket_ids(snapshot.listeners.iter().filter(|listener| snapshot.is_unheld(listener)));
+    if wanted.is_empty() {
+        return Ok(());
+    }
     let holders: Vec<Pid> = sys::find_holders(pids, &wanted);
     add_missing(snapshot, table, holders.iter().copied())?;
     // Read again now that each has its start tick, in case a PID has changed hands.

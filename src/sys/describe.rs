@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::io::ErrorKind;
 use std::path::Path;
 use std::time::Duration;
 
@@ -17,9 +18,9 @@ use crate::declare;
 use crate::host::{Identity, Pid, Process, Uid};
 use crate::managers;
 
-/// Leaves out the processes that have gone.
+/// Leaves out the processes that have gone or are hidden.
 pub fn describe(pids: &[Pid]) -> Result<Vec<Process>> {
-    let batches = parallel::in_batches(pids, 16, |batch| vec![describe_batch(batch)]);
+    let batches = parallel::in_batches(pids, 24, |batch| vec![describe_batch(batch)]);
     Ok(batches.into_iter().collect::<Result<Vec<Vec<Process>>>>()?.into_iter().flatten().collect())
 }
 
@@ -39,9 +40,11 @@ fn describe_batch(pids: &[Pid]) -> Result<Vec<Process>> {
     // The tick is read first: if it still holds when a handle is taken, so does all that was read after it.
     let mut identities: Vec<Identity> = Vec::new();
     for &pid in pids {
-        let started: Option<u64> =
-            os::start_tick(pid).with_context(|| format!("cannot read process {pid}"))?;
-        identities.extend(started.map(|started| Identity { pid, started }));
+        match os::start_tick(pid) {
+            Ok(started) => identities.extend(started.map(|started| Identity { pid, started })),
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => {}
+            Err(error) => return Err(error).with_context(|| format!("cannot read process {pid}")),
+        }
     }
     if identities.is_empty() {
         return Ok(Vec::new());

@@ -48,7 +48,7 @@ pub enum Side {
     Calling,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Text {
     CommandLine,
     Environment,

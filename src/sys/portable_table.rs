@@ -30,20 +30,24 @@ impl Table {
         Ok(())
     }
 
+    /// The processes with a wanted text, and the first such text of each.
     pub fn search(
         &self,
         pids: &[Pid],
-        text: Text,
-        is_wanted: impl Fn(&[u8]) -> bool,
-    ) -> Result<Vec<Pid>> {
-        let matches = |process: &sysinfo::Process| -> bool {
-            let words = match text {
-                Text::CommandLine => process.cmd(),
-                Text::Environment => process.environ(),
+        texts: &[Text],
+        is_wanted: impl Fn(Text, &[u8]) -> bool,
+    ) -> Result<Vec<(Pid, Text)>> {
+        let check = |&pid: &Pid| -> Option<(Pid, Text)> {
+            let process: &sysinfo::Process = self.process(pid)?;
+            let words = |text: Text| {
+                if text == Text::CommandLine { process.cmd() } else { process.environ() }
             };
-            is_wanted(words.join("\0".as_ref()).as_encoded_bytes())
+            let text: &Text = texts.iter().find(|&&text| {
+                is_wanted(text, words(text).join("\0".as_ref()).as_encoded_bytes())
+            })?;
+            Some((pid, *text))
         };
-        Ok(pids.iter().copied().filter(|&pid| self.process(pid).is_some_and(matches)).collect())
+        Ok(pids.iter().filter_map(check).collect())
     }
 
     pub fn parent(&self, pid: Pid) -> Option<Pid> {

@@ -71,7 +71,7 @@ fn measure(name: &str) -> bool {
     let (_, limit) = getrlimit(Resource::RLIMIT_NOFILE).unwrap();
     setrlimit(Resource::RLIMIT_NOFILE, limit, limit).unwrap();
     let found = HOSTS.into_iter().find(|(shape, ..)| shape.name == name);
-    let (shape, stop_goal, find_goal) = found.unwrap_or(HOSTS[1]);
+    let (shape, stop_goal, find_goal) = found.unwrap_or(HOSTS[0]);
     let rounds = if shape.sleepers > 2000 { 15 } else { 31 };
     let mut bench = Bench {
         host: Host::new(shape),

@@ -94,7 +94,11 @@ fn hidepid_hides_the_process_but_not_its_listener() {
         let (hidden, mine) =
             (standin(port.served()), as_nobody(&folder, &STANDIN, "mine", own.served()).ready(1));
         gstop_as_nobody(format!("--if-running {port}")).exits(3).says("user root").says("sudo");
-        gstop_as_nobody(&own).exits(0);
+        // The caller is hidden too, although it is this user's, as an ssh session's process is.
+        let caller = format!("-c '{} {own}; exit $?'", folder.copy(GSTOP, "gstop"));
+        succeed(&mut command("install", format!("-m 711 /bin/sh {}", folder.path("unreadable"))));
+        run(command(&folder.path("unreadable"), caller).uid(NOBODY).gid(NOBODY).current_dir("/"))
+            .exits(0);
         mine.assert_stopped_gracefully();
         hidden.assert_untouched();
     });

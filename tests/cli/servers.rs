@@ -137,7 +137,8 @@ fn nginx_drains_on_quit() {
         let _daemon = serve(&folder, &port, format!("nginx -e stderr -p $PWD -c {settings}"));
         let (request, (mut relayed, _)) =
             (port.request("/slow").unwrap(), upstream.accept().unwrap());
-        let stopping = start_gstop(format!("--any -s QUIT {port}"));
+        let advice = gstop(&port).exits(3).says("--any --signal SIGQUIT").advice();
+        let stopping = Started::new(&mut bash(advice));
         until("nginx to close its listener", || port.is_free());
         assert!(relayed.read(&mut [0; 4096]).unwrap() > 0 && stopping.is_running());
         relayed.write_all(b"HTTP/1.0 200 OK\r\nContent-Length: 0\r\n\r\n").unwrap();

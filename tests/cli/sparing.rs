@@ -28,14 +28,9 @@ fn a_deploy_and_the_one_queued_behind_it_live() {
         deploy.until_says("queued", 1);
     }
     std::fs::remove_dir(folder.path("lock")).unwrap();
+    // The first to get the lock spares itself, its subshell and the queued deploy.
     let runs = deploys.each_ref().map(|deploy| deploy.finish().exits(0).prints("status 1"));
-    assert_eq!(
-        runs.iter()
-            .map(|run| run.stderr.matches("gstop's callers").count())
-            .max()
-            .map(|count| count >= 3),
-        Some(true)
-    );
+    assert!(runs.iter().any(|run| run.stderr.matches("gstop's callers").count() >= 3));
 }
 
 #[test]

@@ -10,6 +10,10 @@ use super::procfs;
 use crate::host::{Pid, SocketId};
 use crate::sys::parallel;
 
+/// Small, because a listener is opened early, and the rest of a long list is then never made.
+const LISTING_SIZE: usize = 1024;
+const MAX_ENTRY_SIZE: usize = 32;
+
 /// For each process, those of its sorted `wanted` sockets that it holds; `None` if gstop may not look.
 pub fn held_sockets(queries: &[(Pid, &[SocketId])]) -> Vec<(Pid, Option<Vec<SocketId>>)> {
     parallel::in_batches(queries, 8, |batch| {
@@ -46,18 +50,23 @@ fn held_by(pid: Pid, wanted: &[SocketId]) -> Option<Vec<SocketId>> {
         Mode::empty(),
     )
     .ok()?;
-    // Small, because a listener is opened early, and the rest of a long list is then never made.
-    let mut buffer = [MaybeUninit::<u8>::uninit(); 1024];
+    let mut buffer = [MaybeUninit::<u8>::uninit(); LISTING_SIZE];
     let mut entries = RawDir::new(&folder, &mut buffer);
-    while held.len() < wanted.len()
-        && let Some(Ok(entry)) = entries.next()
-    {
+    let mut count: usize = 0;
+    while let Some(Ok(entry)) = entries.next() {
+        count += 1;
         if !entry.file_name().to_bytes().starts_with(b".")
             && let Some(socket) = inode(&folder, entry.file_name(), b"socket:[")
             && wanted.binary_search(&socket).is_ok()
             && !held.contains(&socket)
         {
             held.push(socket);
+        }
+        // A listing that left room is the whole list, which saves most processes a second call.
+        if held.len() == wanted.len()
+            || (entries.is_buffer_empty() && count < LISTING_SIZE / MAX_ENTRY_SIZE)
+        {
+            break;
         }
     }
     Some(held)

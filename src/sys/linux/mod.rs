@@ -47,11 +47,11 @@ pub fn prepare() -> Result<()> {
     Ok(())
 }
 
-/// `None` once the process has exited.
+/// `None` once the process has exited; `PermissionDenied` if it runs, but `hidepid` hides it.
 pub fn start_tick(pid: Pid) -> io::Result<Option<u64>> {
     match Stat::read(pid, &mut Vec::new())? {
         Some(stat) => Ok((!stat.has_exited).then_some(stat.started)),
-        None if kill(pid, None).is_ok() => Err(io::Error::other("it runs, but /proc hides it")),
+        None if kill(pid, None).is_ok() => Err(io::ErrorKind::PermissionDenied.into()),
         None => Ok(None),
     }
 }

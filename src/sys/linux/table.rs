@@ -45,25 +45,28 @@ impl Table {
         Ok(())
     }
 
+    /// The processes with a wanted text, and the first such text of each.
     pub fn search(
         &self,
         pids: &[Pid],
-        text: Text,
-        is_wanted: impl Fn(&[u8]) -> bool + Sync,
-    ) -> Result<Vec<Pid>> {
-        let file: &str = match text {
-            Text::CommandLine => "cmdline",
-            Text::Environment => "environ",
+        texts: &[Text],
+        is_wanted: impl Fn(Text, &[u8]) -> bool + Sync,
+    ) -> Result<Vec<(Pid, Text)>> {
+        // All texts of a process in one go: they share a page, which is then in the cache.
+        let check = |pid: Pid, buffer: &mut Vec<u8>| -> Result<Option<(Pid, Text)>> {
+            for &text in texts {
+                let file: &str = if text == Text::CommandLine { "cmdline" } else { "environ" };
+                let bytes = procfs::read(pid, file, buffer)
+                    .with_context(|| format!("cannot read /proc/{pid}/{file}"))?;
+                if bytes.is_some_and(|bytes| is_wanted(text, bytes)) {
+                    return Ok(Some((pid, text)));
+                }
+            }
+            Ok(None)
         };
         let found = parallel::in_batches(pids, BATCH, |batch| {
             let mut buffer: Vec<u8> = Vec::new();
-            let check = |&pid: &Pid| match procfs::read(pid, file, &mut buffer) {
-                Ok(bytes) => bytes.is_some_and(&is_wanted).then_some(Ok(pid)),
-                Err(error) => {
-                    Some(Err(error).with_context(|| format!("cannot read /proc/{pid}/{file}")))
-                }
-            };
-            batch.iter().filter_map(check).collect()
+            batch.iter().filter_map(|&pid| check(pid, &mut buffer).transpose()).collect()
         });
         found.into_iter().collect()
     }

@@ -1,0 +1,53 @@
+# Stops a service on one host after another, and halts at the first host that fails.
+#
+#   ansible-playbook -i inventory rolling-stop.yml -e gstop_port=8080 -e gstop_binary=./gstop
+#
+# Add --become if the service is another user's, and --check to see what would be stopped.
+- name: Stop the service, one host at a time
+  hosts: all
+  serial: 1
+  any_errors_fatal: true
+  gather_facts: false
+  vars:
+    gstop_timeout: 90s
+
+  tasks:
+    - name: Stop the service with a temporary copy of gstop
+      # The copy is gone afterwards, so only a stop counts as a change, and check mode can ask gstop too.
+      check_mode: false
+      block:
+        - name: Make a private folder
+          ansible.builtin.tempfile:
+            state: directory
+            prefix: gstop.
+            # Set this where /tmp is mounted noexec.
+            path: "{{ gstop_folder | default(omit) }}"
+          register: folder
+          changed_when: false
+
+        - name: Copy the static binary
+          ansible.builtin.copy:
+            src: "{{ gstop_binary }}"
+            dest: "{{ folder.path }}/gstop"
+            mode: "0700"
+          changed_when: false
+
+        - name: Run gstop
+          ansible.builtin.command:
+            argv: "{{ [folder.path ~ '/gstop'] + options + (['--dry-run'] if ansible_check_mode else []) }}"
+          vars:
+            options: [--json, --if-running, --fail-on-kill, --timeout, "{{ gstop_timeout }}", "{{ gstop_port }}"]
+            ports: "{{ (stop.stdout | from_json).ports if stop.stdout | default('') else [] }}"
+          register: stop
+          # A host can have failed and changed, as when its service had to be killed.
+          changed_when: >-
+            ports | map(attribute='processes') | flatten
+            | selectattr('pid' if ansible_check_mode else 'signals') | list | length > 0
+
+      always:
+        - name: Remove the copy
+          ansible.builtin.file:
+            path: "{{ folder.path }}"
+            state: absent
+          when: folder.path is defined
+          changed_when: false

@@ -39,10 +39,16 @@
             options: [--json, --if-running, --fail-on-kill, --timeout, "{{ gstop_timeout }}", "{{ gstop_port }}"]
             ports: "{{ (stop.stdout | from_json).ports if stop.stdout | default('') else [] }}"
           register: stop
-          # A host can have failed and changed, as when its service had to be killed.
+          # Failing is left to the next task: a host whose service was killed has also changed.
+          failed_when: false
           changed_when: >-
             ports | map(attribute='processes') | flatten
             | selectattr('pid' if ansible_check_mode else 'signals') | list | length > 0
+
+        - name: Halt unless the service stopped cleanly
+          ansible.builtin.fail:
+            msg: "{{ stop.stderr or stop.msg }}"
+          when: stop.rc != 0
 
       always:
         - name: Remove the copy

@@ -83,16 +83,7 @@ fn the_playbook_rolls_reports_truthfully_and_halts_at_the_hung_host() {
                 .filter(|line| !line.is_empty())
                 .map(|line| line.split_whitespace().filter(is_kept).collect::<Vec<_>>().join(" "));
             println!("{run}");
-            (
-                run.status.code(),
-                recap
-                    .chain(
-                        run.stdout
-                            .contains(r#""changed": true"#)
-                            .then(|| "a failure changed".to_owned()),
-                    )
-                    .collect(),
-            )
+            (run.status.code(), recap.collect())
         };
         let signals = || hosts.each_ref().map(|host| host.logged("got SIGTERM").len());
 
@@ -103,10 +94,7 @@ fn the_playbook_rolls_reports_truthfully_and_halts_at_the_hung_host() {
         assert_eq!(signals(), [0, 0, 0]);
 
         let (status, recap) = play("");
-        assert_eq!(
-            recap,
-            ["web1 changed=1 failed=0", "web2 changed=0 failed=1", "a failure changed"]
-        );
+        assert_eq!(recap, ["web1 changed=1 failed=0", "web2 changed=1 failed=1"]);
         assert_eq!((status, signals(), hosts[0].logged("done").len()), (Some(2), [1, 1, 0], 1));
 
         let (status, recap) = play("");

@@ -22,20 +22,10 @@ const LANGUAGES: &[Language] = &[
 ];
 
 /// Options of the `java` launcher whose value is the next argument.
+#[rustfmt::skip]
 const JVM_VALUE_OPTIONS: &[&str] = &[
-    "-cp",
-    "-classpath",
-    "--class-path",
-    "-p",
-    "--module-path",
-    "--upgrade-module-path",
-    "--add-modules",
-    "--limit-modules",
-    "--add-reads",
-    "--add-exports",
-    "--add-opens",
-    "--patch-module",
-    "--enable-native-access",
+    "-cp", "-classpath", "--class-path", "-p", "--module-path", "--upgrade-module-path", "--add-modules",
+    "--limit-modules", "--add-reads", "--add-exports", "--add-opens", "--patch-module", "--enable-native-access",
     "--source",
 ];
 const MAX_NAME_WIDTH: usize = 60;
@@ -66,14 +56,12 @@ impl Command {
             let title: String = words.remove(0);
             words.splice(0..0, title.split_ascii_whitespace().map(str::to_owned));
         }
-        let file: &str =
-            executable.as_deref().and_then(Path::to_str).map_or(kernel_name, file_name);
+        let file: &str = executable.as_deref().and_then(Path::to_str).map_or(kernel_name, file_name);
         let program: String = match words.first().and_then(|first| invoked_as(first)) {
             Some(name) if file != "java" => name.to_owned(),
             _ => file.to_owned(),
         };
-        let family: String =
-            program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.').to_lowercase();
+        let family: String = program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.').to_lowercase();
         let arguments: &[String] = words.get(1..).unwrap_or_default();
         let language = LANGUAGES.iter().find(|language| language.names.contains(&family.as_str()));
         let (kind, script): (Kind, Option<&str>) = match language {
@@ -100,8 +88,7 @@ impl Command {
 
     /// Whether the program, or the script that it runs, has one of these names.
     pub fn is_one_of(&self, names: &[&str]) -> bool {
-        names.contains(&self.program.as_str())
-            || self.script_name().is_some_and(|name| names.contains(&name))
+        names.contains(&self.program.as_str()) || self.script_name().is_some_and(|name| names.contains(&name))
     }
 
     pub fn same_executable(&self, other: &Self) -> bool {
@@ -120,11 +107,9 @@ impl Command {
         match self.kind {
             _ if self.script.is_some() => self.script_name(),
             // The code itself, as in `sh -c CODE`.
-            Kind::Shell | Kind::Interpreter => self
-                .arguments()
-                .iter()
-                .map(String::as_str)
-                .find(|argument| !argument.starts_with('-')),
+            Kind::Shell | Kind::Interpreter => {
+                self.arguments().iter().map(String::as_str).find(|argument| !argument.starts_with('-'))
+            }
             Kind::Jvm | Kind::Other => Some(&self.program),
         }
     }
@@ -141,9 +126,8 @@ impl Command {
 
 /// Escapes whatever a terminal or a log viewer would act on.
 pub fn printable(text: &str) -> String {
-    let escape = |c: char| -> String {
-        if c.is_ascii_graphic() { c.to_string() } else { c.escape_debug().to_string() }
-    };
+    let escape =
+        |c: char| -> String { if c.is_ascii_graphic() { c.to_string() } else { c.escape_debug().to_string() } };
     text.chars().map(escape).collect()
 }
 
@@ -153,8 +137,7 @@ fn file_name(path: &str) -> &str {
 
 /// An `argv[0]` with spaces is a rewritten title, unless it is just a path such as `/opt/my jdk/java`.
 fn is_title(first: &str) -> bool {
-    let is_path: bool =
-        first.starts_with(['/', '.']) && !first.contains(" --") && !first.contains(" -D");
+    let is_path: bool = first.starts_with(['/', '.']) && !first.contains(" --") && !first.contains(" -D");
     first.contains(' ') && !is_path
 }
 
@@ -198,9 +181,7 @@ fn script<'a>(arguments: &'a [String], language: &Language) -> Option<&'a str> {
             return Some(argument);
         } else if !argument.starts_with("--") {
             let valued_at: Option<usize> = argument.find(|c| language.valued.contains(c));
-            if argument[..valued_at.unwrap_or(argument.len())]
-                .contains(|c| language.inline.contains(c))
-            {
+            if argument[..valued_at.unwrap_or(argument.len())].contains(|c| language.inline.contains(c)) {
                 return None;
             }
             if valued_at == Some(argument.len() - 1) {

@@ -21,10 +21,9 @@ pub struct Claim {
 
 /// The first source that is present decides, even if its value (`0`, `${PORT}`) names no port.
 pub fn claim(command: &Command, variable: Option<&str>) -> Option<Claim> {
-    let (value, source): (&str, Source) = (argument(command)
-        .map(|value| (value, Source::Argument)))
-    .or_else(|| property(command).map(|value| (value, Source::Property)))
-    .or_else(|| variable.map(|value| (value, Source::Environment)))?;
+    let (value, source): (&str, Source) = (argument(command).map(|value| (value, Source::Argument)))
+        .or_else(|| property(command).map(|value| (value, Source::Property)))
+        .or_else(|| variable.map(|value| (value, Source::Environment)))?;
     Some(Claim { port: number(value)?, source })
 }
 
@@ -35,9 +34,7 @@ fn argument(command: &Command) -> Option<&str> {
         match argument.split_once('=') {
             Some((name, value)) => is_flag(name).then_some(value),
             // Streamlit takes the value after a space; Spring does not.
-            None if is_flag(argument) && command.kind != Kind::Jvm => {
-                arguments.get(index + 1).map(String::as_str)
-            }
+            None if is_flag(argument) && command.kind != Kind::Jvm => arguments.get(index + 1).map(String::as_str),
             None => None,
         }
     })
@@ -52,17 +49,12 @@ fn property(command: &Command) -> Option<&str> {
 fn number(text: &str) -> Option<u16> {
     let text: &str = text.trim_ascii();
     let hex: Option<&str> = ["0x", "0X", "#"].iter().find_map(|prefix| text.strip_prefix(prefix));
-    u16::from_str_radix(hex.unwrap_or(text), if hex.is_some() { 16 } else { 10 })
-        .ok()
-        .filter(|&port| port != 0)
+    u16::from_str_radix(hex.unwrap_or(text), if hex.is_some() { 16 } else { 10 }).ok().filter(|&port| port != 0)
 }
 
 /// Every port that a raw command line could declare. This cheap test picks the processes worth describing.
 pub fn mentions(command_line: &[u8]) -> impl Iterator<Item = u16> {
-    let keys = command_line
-        .windows(KEY.len())
-        .enumerate()
-        .filter(|(_, window)| window.eq_ignore_ascii_case(KEY));
+    let keys = command_line.windows(KEY.len()).enumerate().filter(|(_, window)| window.eq_ignore_ascii_case(KEY));
     keys.filter_map(|(start, _)| {
         let is_part = |byte: &u8| -> bool { byte.is_ascii_alphanumeric() || b"+#".contains(byte) };
         let mut values = command_line[start + KEY.len()..].split(|byte| !is_part(byte));
@@ -123,8 +115,7 @@ mod tests {
 
     #[test]
     fn the_variable_comes_last() {
-        let claimed =
-            |line| claim(&command(line), Some("7")).map(|claim| (claim.port, claim.source));
+        let claimed = |line| claim(&command(line), Some("7")).map(|claim| (claim.port, claim.source));
         assert_eq!(claimed("app"), Some((7, Source::Environment)));
         assert_eq!(claimed("java|-Dserver.port=8|Main"), Some((8, Source::Property)));
         assert_eq!(claimed("app|--server.port=9"), Some((9, Source::Argument)));

@@ -97,8 +97,7 @@ impl Snapshot {
     /// Nearest first.
     pub fn ancestors(&self, process: &Process) -> impl Iterator<Item = &Arc<Process>> + use<'_> {
         // The table is not read at one instant, so nothing else rules out a cycle.
-        std::iter::successors(self.parent(process), |child| self.parent(child))
-            .take(self.processes.len())
+        std::iter::successors(self.parent(process), |child| self.parent(child)).take(self.processes.len())
     }
 
     /// gstop itself, then its ancestors.
@@ -112,8 +111,7 @@ impl Snapshot {
     }
 
     pub fn holders(&self, socket: SocketId) -> impl Iterator<Item = &Arc<Process>> {
-        let holdings =
-            self.holdings.range((socket, Pid::from_raw(0))..=(socket, Pid::from_raw(i32::MAX)));
+        let holdings = self.holdings.range((socket, Pid::from_raw(0))..=(socket, Pid::from_raw(i32::MAX)));
         holdings.filter_map(|(_, pid)| self.processes.get(pid))
     }
 
@@ -122,8 +120,7 @@ impl Snapshot {
     }
 
     pub fn listens(&self, process: &Process, port: u16) -> bool {
-        self.listeners_on(port)
-            .any(|listener| self.holdings.contains(&(listener.id, process.id.pid)))
+        self.listeners_on(port).any(|listener| self.holdings.contains(&(listener.id, process.id.pid)))
     }
 
     pub fn declaration(&self, process: &Process, port: u16) -> Option<Source> {

@@ -8,6 +8,7 @@ mod declare;
 mod dump;
 mod event;
 mod host;
+mod last_look;
 mod managers;
 mod output;
 mod plan;
@@ -49,13 +50,12 @@ fn main() -> ExitCode {
         Ok(Flags { generate: Some(artifact), .. }) => {
             printed(cli::generate(artifact, &mut io::stdout()).and_then(|()| io::stdout().flush()))
         }
-        Ok(flags) => match Settings::resolve(
-            flags,
-            &std::env::var_os("GSTOP_TIMEOUT").unwrap_or_default().to_string_lossy(),
-        ) {
-            Ok(settings) => execute(&settings),
-            Err(error) => refuse(&format!("{error:#}")),
-        },
+        Ok(flags) => {
+            match Settings::resolve(flags, &std::env::var_os("GSTOP_TIMEOUT").unwrap_or_default().to_string_lossy()) {
+                Ok(settings) => execute(&settings),
+                Err(error) => refuse(&format!("{error:#}")),
+            }
+        }
     };
     ExitCode::from(status as u8)
 }
@@ -92,9 +92,7 @@ fn status(report: &Report, settings: &Settings) -> Status {
     match report.outcome() {
         Outcome::Failed => Status::NotStopped,
         Outcome::Killed if settings.fail_on_kill => Status::Killed,
-        Outcome::NotRunning if settings.job != Job::List && !settings.if_running => {
-            Status::NothingRuns
-        }
+        Outcome::NotRunning if settings.job != Job::List && !settings.if_running => Status::NothingRuns,
         _ => Status::Success,
     }
 }

@@ -30,27 +30,17 @@ impl Restarters {
         for plan in plans {
             for service in plan.services() {
                 let port: u16 = plan.port;
-                suspects.extend(
-                    managers::supervisor(snapshot, &service.process).map(|restarter| Suspect {
-                        port,
-                        restarter,
-                        grace: None,
-                    }),
-                );
+                suspects.extend(managers::supervisor(snapshot, &service.process).map(|restarter| Suspect {
+                    port,
+                    restarter,
+                    grace: None,
+                }));
                 let launchers = managers::launchers(snapshot, &service.process)
                     .filter(|launcher| !plan.targets.contains_key(&launcher.id));
                 suspects.extend(launchers.map(|launcher| Suspect {
                     port,
-                    restarter: Restarter::script(
-                        launcher,
-                        port,
-                        service.matched_by == Match::Listener,
-                    ),
-                    grace: Some(if plan.spared.contains_key(&launcher.id) {
-                        WRAPPER_GRACE
-                    } else {
-                        SCRIPT_GRACE
-                    }),
+                    restarter: Restarter::script(launcher, port, service.matched_by == Match::Listener),
+                    grace: Some(if plan.spared.contains_key(&launcher.id) { WRAPPER_GRACE } else { SCRIPT_GRACE }),
                 }));
             }
         }
@@ -58,27 +48,17 @@ impl Restarters {
     }
 
     /// Gives wrappers their time to finish, then returns one that stays for each stopped port.
-    pub fn remaining(
-        self,
-        reports: &[PortReport],
-        interrupts: &Interrupts,
-    ) -> BTreeMap<u16, Restarter> {
+    pub fn remaining(self, reports: &[PortReport], interrupts: &Interrupts) -> BTreeMap<u16, Restarter> {
         let mut suspects: Vec<Suspect> = self.0;
         suspects.retain(|suspect| {
-            reports
-                .iter()
-                .any(|report| report.plan.port == suspect.port && report.failures.is_empty())
+            reports.iter().any(|report| report.plan.port == suspect.port && report.failures.is_empty())
         });
         let id = |suspect: &Suspect| -> Identity { suspect.restarter.process.id };
         let mut handles: BTreeMap<Identity, Handle> =
             suspects.iter().map(|suspect| (id(suspect), Handle::open(id(suspect)))).collect();
         let began = Instant::now();
-        while let Some(left) =
-            suspects.iter().filter_map(|suspect| suspect.grace?.checked_sub(began.elapsed())).max()
-        {
-            for gone in
-                sys::wait(&handles.values().collect::<Vec<&Handle>>(), interrupts.wake(), left)
-            {
+        while let Some(left) = suspects.iter().filter_map(|suspect| suspect.grace?.checked_sub(began.elapsed())).max() {
+            for gone in sys::wait(&handles.values().collect::<Vec<&Handle>>(), interrupts.wake(), left) {
                 handles.remove(&gone);
             }
             if interrupts.received().is_some() {

@@ -27,13 +27,7 @@ impl Host {
         self.add_with(pid, parent, line, |_| {})
     }
 
-    pub fn add_with(
-        &mut self,
-        pid: i32,
-        parent: i32,
-        line: &str,
-        change: impl FnOnce(&mut Process),
-    ) -> &mut Self {
+    pub fn add_with(&mut self, pid: i32, parent: i32, line: &str, change: impl FnOnce(&mut Process)) -> &mut Self {
         let command = command(line);
         let mut process = Process {
             id: identity(pid),

@@ -65,7 +65,6 @@ pub struct PortReport {
     pub failures: Vec<Failure>,
 }
 
-#[derive(Default)]
 pub struct Report {
     pub ports: Vec<PortReport>,
     /// What kept gstop from looking at the host. Each port that it leaves in doubt has failed by it.
@@ -75,9 +74,14 @@ pub struct Report {
 
 impl Report {
     pub fn outcome(&self) -> Outcome {
-        let worst: Outcome =
-            self.ports.iter().map(PortReport::outcome).max().unwrap_or(Outcome::NotRunning);
+        let worst: Outcome = self.ports.iter().map(PortReport::outcome).max().unwrap_or(Outcome::NotRunning);
         if self.error.is_some() { Outcome::Failed } else { worst }
+    }
+}
+
+impl From<Plan> for PortReport {
+    fn from(plan: Plan) -> Self {
+        Self { plan, fates: BTreeMap::new(), signals: BTreeMap::new(), failures: Vec::new() }
     }
 }
 
@@ -99,8 +103,7 @@ impl PortReport {
 
 /// The targets that a shutdown left alive.
 pub fn survivors(plan: &Plan, fates: &BTreeMap<Identity, Fate>) -> Vec<Failure> {
-    let is_service_denied: bool =
-        plan.services().any(|target| fates.get(&target.process.id) == Some(&Fate::Denied));
+    let is_service_denied: bool = plan.services().any(|target| fates.get(&target.process.id) == Some(&Fate::Denied));
     let failures = plan.targets.values().filter_map(|target| {
         let process: Arc<Process> = Arc::clone(&target.process);
         match fates.get(&process.id) {
@@ -130,51 +133,32 @@ pub fn obstacles(plan: &Plan, later: &Snapshot) -> Vec<Failure> {
     let was_spared = |process: &Process| -> bool {
         plan.spared.values().any(|spared| {
             let has_subshells: bool = spared.reason == Reason::Wrapper;
-            (spared.process.id == process.id || has_subshells)
-                && spared.process.command.same_program(&process.command)
+            (spared.process.id == process.id || has_subshells) && spared.process.command.same_program(&process.command)
         })
     };
     let returned = now.services().filter(|target| target.listens || !was_spared(&target.process));
-    let failures: Vec<Failure> =
-        returned.map(|target| came_back(later, &target.process, plan.port, false)).collect();
-    if failures.is_empty() {
-        listeners_in_the_way(plan, &now, later, &BTreeSet::new())
-    } else {
-        failures
-    }
+    let failures: Vec<Failure> = returned.map(|target| came_back(later, &target.process, plan.port, false)).collect();
+    if failures.is_empty() { listeners_in_the_way(plan, &now, later, &BTreeSet::new()) } else { failures }
 }
 
-fn listeners_in_the_way(
-    plan: &Plan,
-    now: &Plan,
-    snapshot: &Snapshot,
-    stopping: &BTreeSet<Identity>,
-) -> Vec<Failure> {
+fn listeners_in_the_way(plan: &Plan, now: &Plan, snapshot: &Snapshot, stopping: &BTreeSet<Identity>) -> Vec<Failure> {
     let mut named: BTreeSet<Option<Identity>> = BTreeSet::new();
     let mut failures: Vec<Failure> = Vec::new();
-    for listener in now.listeners.iter().filter(|listener| blocks(listener, &plan.service_sockets))
-    {
+    for listener in now.listeners.iter().filter(|listener| blocks(listener, &plan.service_sockets)) {
         let holders: Vec<&Arc<Process>> = snapshot.holders(listener.id).collect();
         // The oldest holder is the master of any others.
-        let holder = holders
-            .iter()
-            .filter(|holder| !stopping.contains(&holder.id))
-            .min_by_key(|holder| holder.id.started);
-        if (holder.is_none() && !holders.is_empty())
-            || !named.insert(holder.map(|holder| holder.id))
-        {
+        let holder =
+            holders.iter().filter(|holder| !stopping.contains(&holder.id)).min_by_key(|holder| holder.id.started);
+        if (holder.is_none() && !holders.is_empty()) || !named.insert(holder.map(|holder| holder.id)) {
             continue;
         }
-        let is_new: bool =
-            !plan.targets.is_empty() && plan.listeners.iter().all(|old| old.id != listener.id);
+        let is_new: bool = !plan.targets.is_empty() && plan.listeners.iter().all(|old| old.id != listener.id);
         failures.push(match holder.map(|&holder| (holder, remedy(now, snapshot, holder))) {
             None => Failure::HeldByUnknown { address: listener.local, user: listener.user },
             Some((holder, Remedy::Any | Remedy::Supervisor(_))) if is_new => {
                 came_back(snapshot, holder, plan.port, true)
             }
-            Some((holder, remedy)) => {
-                Failure::Held { holder: Arc::clone(holder), address: listener.local, remedy }
-            }
+            Some((holder, remedy)) => Failure::Held { holder: Arc::clone(holder), address: listener.local, remedy },
         });
     }
     failures
@@ -184,18 +168,14 @@ fn listeners_in_the_way(
 fn blocks(listener: &Socket, service_sockets: &[Socket]) -> bool {
     let address = |socket: &Socket| -> IpAddr { socket.local.ip().to_canonical() };
     let overlaps = |own: &Socket| -> bool {
-        address(own) == address(listener)
-            || address(own).is_unspecified()
-            || address(listener).is_unspecified()
+        address(own) == address(listener) || address(own).is_unspecified() || address(listener).is_unspecified()
     };
     service_sockets.is_empty() || service_sockets.iter().any(overlaps)
 }
 
 fn remedy(plan: &Plan, snapshot: &Snapshot, holder: &Process) -> Remedy {
     match plan.spared.get(&holder.id).map(|spared| spared.reason) {
-        Some(Reason::Manager) => {
-            Remedy::Advice(managers::release_advice(snapshot, holder, plan.port))
-        }
+        Some(Reason::Manager) => Remedy::Advice(managers::release_advice(snapshot, holder, plan.port)),
         Some(Reason::Undeclared) | None => {
             managers::supervisor(snapshot, holder).map_or(Remedy::Any, Remedy::Supervisor)
         }
@@ -205,14 +185,10 @@ fn remedy(plan: &Plan, snapshot: &Snapshot, holder: &Process) -> Remedy {
 
 fn came_back(snapshot: &Snapshot, process: &Arc<Process>, port: u16, any: bool) -> Failure {
     // An inner script comes and goes with the service. The loop is in one that was there before gstop.
-    let is_old = |launcher: &&Arc<Process>| {
-        snapshot.own_line().take(1).any(|own| launcher.id.started <= own.id.started)
-    };
-    let script = || {
-        managers::launchers(snapshot, process)
-            .find(is_old)
-            .map(|script| Restarter::script(script, port, any))
-    };
+    let is_old =
+        |launcher: &&Arc<Process>| snapshot.own_line().take(1).any(|own| launcher.id.started <= own.id.started);
+    let script =
+        || managers::launchers(snapshot, process).find(is_old).map(|script| Restarter::script(script, port, any));
     Failure::CameBack {
         process: Arc::clone(process),
         parent: snapshot.parent(process).cloned(),

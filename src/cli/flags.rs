@@ -16,13 +16,7 @@ pub const SECTIONS: [(&str, &[(&str, &str)]); 3] = [
             ("4", "Killed, under --fail-on-kill. With several ports 3 wins, then 4."),
         ],
     ),
-    (
-        "Environment",
-        &[
-            ("GSTOP_TIMEOUT", "The default for --timeout."),
-            ("NO_COLOR", "Set it to turn colour off."),
-        ],
-    ),
+    ("Environment", &[("GSTOP_TIMEOUT", "The default for --timeout."), ("NO_COLOR", "Set it to turn colour off.")]),
     (
         "Examples",
         &[

@@ -94,15 +94,11 @@ impl Settings {
 /// clap's cause and tips on one line, without its usage block.
 pub fn cause_of(error: &clap::Error) -> String {
     let text: String = error.to_string();
-    let lines = text
-        .lines()
-        .map(str::trim)
-        .take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more"));
+    let lines =
+        text.lines().map(str::trim).take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more"));
     // Its tip to pass an unknown flag as a value would only make a bad port of it.
-    let lines: Vec<&str> =
-        lines.filter(|line| !line.is_empty() && !line.starts_with("tip: to pass")).collect();
-    console::truncate_str(&printable(lines.join("; ").trim_start_matches("error: ")), 200, "...")
-        .into_owned()
+    let lines: Vec<&str> = lines.filter(|line| !line.is_empty() && !line.starts_with("tip: to pass")).collect();
+    console::truncate_str(&printable(lines.join("; ").trim_start_matches("error: ")), 200, "...").into_owned()
 }
 
 #[cfg(test)]
@@ -114,11 +110,7 @@ mod tests {
     #[test]
     fn the_flag_beats_the_variable_which_beats_90_seconds() {
         let timeout = |arguments: &[&str], variable| {
-            Settings::resolve(Flags::parse_from(arguments), variable)
-                .unwrap()
-                .policy
-                .timeout
-                .as_secs()
+            Settings::resolve(Flags::parse_from(arguments), variable).unwrap().policy.timeout.as_secs()
         };
         assert_eq!(timeout(&["gstop", "1"], ""), 90);
         assert_eq!(timeout(&["gstop", "1"], "2m\r"), 120);

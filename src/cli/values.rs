@@ -34,10 +34,7 @@ fn port_range(item: &str) -> Result<RangeInclusive<u16>> {
     ensure!(!item.is_empty(), "a port is empty; is a variable unset?");
     let (first, last) = item.split_once('-').unwrap_or((item, item));
     let (Some(first), Some(last)) = (port(first), port(last)) else {
-        bail!(
-            "'{}' is not a port; give a number from 1 to 65535, like 8080, 8080,8081 or 8080-8090",
-            excerpt(item)
-        );
+        bail!("'{}' is not a port; give a number from 1 to 65535, like 8080, 8080,8081 or 8080-8090", excerpt(item));
     };
     ensure!(first <= last, "the range {first}-{last} does not rise; write it like 8080-8090");
     Ok(first..=last)
@@ -82,9 +79,9 @@ pub fn signal(text: &str) -> Result<Option<Signal>> {
         Ok(number) => Signal::try_from(number),
         Err(_) => format!("SIG{}", name.strip_prefix("SIG").unwrap_or(&name)).parse(),
     };
-    signal.map(Some).map_err(|_| {
-        anyhow!("'{}' is not a signal; write it like TERM, sigint, 3, or 0 for none", excerpt(text))
-    })
+    signal
+        .map(Some)
+        .map_err(|_| anyhow!("'{}' is not a signal; write it like TERM, sigint, 3, or 0 for none", excerpt(text)))
 }
 
 fn excerpt(text: &str) -> String {

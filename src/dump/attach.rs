@@ -57,9 +57,7 @@ pub fn thread_dump(id: Identity, left: Duration, is_over: &AtomicBool) -> Attemp
     }
     let socket: String = format!(".java_pid{}", jvm.inner_pid);
     let connect = || -> Option<UnixStream> { sys::connect_to(&folder, &socket, jvm.pid).ok() };
-    let ask = |stream: UnixStream| -> Attempt {
-        request(stream, deadline).map_or(Attempt::NoAnswer, Attempt::Dumped)
-    };
+    let ask = |stream: UnixStream| -> Attempt { request(stream, deadline).map_or(Attempt::NoAnswer, Attempt::Dumped) };
     let trigger: String = format!(".attach_pid{}", jvm.inner_pid);
     let create: OFlags = OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
     let attempt: Attempt = if let Some(stream) = connect() {
@@ -67,11 +65,7 @@ pub fn thread_dump(id: Identity, left: Duration, is_over: &AtomicBool) -> Attemp
     } else if jvm.handles_quit && openat(&folder, &trigger, create, Mode::RUSR).is_ok() {
         let was_sent: bool = quit();
         let mut stream: Option<UnixStream> = None;
-        while was_sent
-            && stream.is_none()
-            && Instant::now() < deadline
-            && !is_over.load(Ordering::SeqCst)
-        {
+        while was_sent && stream.is_none() && Instant::now() < deadline && !is_over.load(Ordering::SeqCst) {
             thread::sleep(PERIOD);
             stream = connect();
         }
@@ -92,9 +86,7 @@ pub fn thread_dump(id: Identity, left: Duration, is_over: &AtomicBool) -> Attemp
 
 impl Jvm {
     fn inspect(pid: Pid) -> Option<Self> {
-        let maps = BufReader::new(File::open(format!("/proc/{pid}/maps")).ok()?)
-            .split(b'\n')
-            .map_while(Result::ok);
+        let maps = BufReader::new(File::open(format!("/proc/{pid}/maps")).ok()?).split(b'\n').map_while(Result::ok);
         let libraries: Vec<String> = maps
             .map(|line| String::from_utf8_lossy(&line).into_owned())
             .filter(|line| line.contains("/libj"))
@@ -104,17 +96,12 @@ impl Jvm {
         if !has("/libjvm.so") || has("/libj9vm") {
             return None;
         }
-        let status: String =
-            String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/status")).ok()?).into_owned();
-        let field = |name: &str| {
-            status.lines().find_map(|line| line.strip_prefix(name)).map(str::split_whitespace)
-        };
+        let status: String = String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/status")).ok()?).into_owned();
+        let field = |name: &str| status.lines().find_map(|line| line.strip_prefix(name)).map(str::split_whitespace);
         let caught: u64 = u64::from_str_radix(field("SigCgt:")?.next()?, 16).ok()?;
         Some(Self {
             pid,
-            inner_pid: field("NSpid:")
-                .and_then(Iterator::last)
-                .map_or(pid.to_string(), str::to_owned),
+            inner_pid: field("NSpid:").and_then(Iterator::last).map_or(pid.to_string(), str::to_owned),
             user: field("Uid:")?.nth(1)?.parse().ok()?,
             group: field("Gid:")?.nth(1)?.parse().ok()?,
             handles_quit: caught >> (Signal::SIGQUIT as i32 - 1) & 1 == 1,

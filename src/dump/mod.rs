@@ -42,8 +42,7 @@ impl Dumps {
             Event::KillIsNear { subject, left } if subject.process.command.kind == Kind::Jvm => {
                 let (id, left, is_over) = (subject.process.id, *left, Arc::clone(&self.is_over));
                 let (sender, receiver) = mpsc::channel();
-                let _ = thread::Builder::new()
-                    .spawn(move || sender.send(attach::thread_dump(id, left, &is_over)));
+                let _ = thread::Builder::new().spawn(move || sender.send(attach::thread_dump(id, left, &is_over)));
                 self.attempts.insert(id, receiver);
             }
             Event::Killed(subject) if subject.process.command.kind == Kind::Jvm => {
@@ -58,27 +57,14 @@ impl Dumps {
         self.is_over.store(true, Ordering::SeqCst);
         let limit: Instant = Instant::now() + TIDYING_TIME;
         let collect = |(id, receiver): (Identity, Receiver<Attempt>)| {
-            (
-                id,
-                receiver
-                    .recv_timeout(limit.saturating_duration_since(Instant::now()))
-                    .unwrap_or(Attempt::NoAnswer),
-            )
+            (id, receiver.recv_timeout(limit.saturating_duration_since(Instant::now())).unwrap_or(Attempt::NoAnswer))
         };
-        let attempts: BTreeMap<Identity, Attempt> =
-            self.attempts.into_iter().map(collect).collect();
-        self.killed
-            .iter()
-            .filter_map(|jvm| diagnose(jvm, attempts.get(&jvm.id), self.folder.as_deref()))
-            .collect()
+        let attempts: BTreeMap<Identity, Attempt> = self.attempts.into_iter().map(collect).collect();
+        self.killed.iter().filter_map(|jvm| diagnose(jvm, attempts.get(&jvm.id), self.folder.as_deref())).collect()
     }
 }
 
-fn diagnose(
-    jvm: &Process,
-    attempt: Option<&Attempt>,
-    folder: Option<&Path>,
-) -> Option<Vec<String>> {
+fn diagnose(jvm: &Process, attempt: Option<&Attempt>, folder: Option<&Path>) -> Option<Vec<String>> {
     let lacking = |why: &str| Some(vec![format!("no thread dump of {jvm}: {why}")]);
     let dump: &str = match attempt {
         Some(Attempt::Dumped(dump)) => dump,
@@ -106,25 +92,14 @@ fn diagnose(
         }
         None => "to keep the whole dump, add --dump DIR".to_owned(),
     });
-    Some(
-        lines
-            .iter()
-            .map(|line| console::truncate_str(&printable(line), 300, "...").into_owned())
-            .collect(),
-    )
+    Some(lines.iter().map(|line| console::truncate_str(&printable(line), 300, "...").into_owned()).collect())
 }
 
 fn save(dump: &str, jvm: &Process, folder: &Path) -> io::Result<PathBuf> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-    let time: String =
-        humantime::format_rfc3339_seconds(SystemTime::now()).to_string().replace(['-', ':'], "");
+    let time: String = humantime::format_rfc3339_seconds(SystemTime::now()).to_string().replace(['-', ':'], "");
     let path: PathBuf = folder.join(format!("gstop-{}-{time}.txt", jvm.id.pid));
     // `create_new` also refuses a link planted under that name.
-    OpenOptions::new()
-        .write(true)
-        .create_new(true)
-        .mode(0o600)
-        .open(&path)?
-        .write_all(dump.as_bytes())?;
+    OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path)?.write_all(dump.as_bytes())?;
     Ok(path)
 }

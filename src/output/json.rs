@@ -16,15 +16,11 @@ pub fn refusal(message: &str) -> Value {
 
 pub fn document(report: &Report, settings: &Settings) -> Value {
     let any: bool = settings.reach.any;
-    let is_listed = |port: &&PortReport| {
-        !list::entries(&port.plan, any).is_empty() || (any && !port.plan.unheld.is_empty())
-    };
-    let ports = report
-        .ports
-        .iter()
-        .filter(|port| settings.job != Job::List || report.error.is_some() || is_listed(port));
-    let mut document: Value =
-        json!({ "ports": ports.map(|entry| port(entry, settings)).collect::<Vec<Value>>() });
+    let is_listed =
+        |port: &&PortReport| !list::entries(&port.plan, any).is_empty() || (any && !port.plan.unheld.is_empty());
+    let ports =
+        report.ports.iter().filter(|port| settings.job != Job::List || report.error.is_some() || is_listed(port));
+    let mut document: Value = json!({ "ports": ports.map(|entry| port(entry, settings)).collect::<Vec<Value>>() });
     if let Some(error) = &report.error {
         document["error"] = json!(error);
     }
@@ -49,15 +45,15 @@ fn port(report: &PortReport, settings: &Settings) -> Value {
     });
     let mut entry: Value = json!({ "port": plan.port, "outcome": outcome, "processes": processes, "spared": spared.collect::<Vec<Value>>() });
     if !plan.unheld.is_empty() {
-        let unreadable = plan.unheld.iter().map(|listener| json!({ "address": listener.local.to_string(), "user": listener.user.map(user_name) }));
+        let unreadable = plan
+            .unheld
+            .iter()
+            .map(|listener| json!({ "address": listener.local.to_string(), "user": listener.user.map(user_name) }));
         entry["unreadable"] = unreadable.collect();
     }
     if !report.failures.is_empty() {
-        let errors: Vec<String> = report
-            .failures
-            .iter()
-            .map(|failure| words::failure(failure, plan.port, settings))
-            .collect();
+        let errors: Vec<String> =
+            report.failures.iter().map(|failure| words::failure(failure, plan.port, settings)).collect();
         entry["error"] = json!(errors.join("\n"));
     }
     entry

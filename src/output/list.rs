@@ -31,23 +31,14 @@ pub fn table(report: &Report, any: bool) -> String {
                 name,
             ]);
         }
-        let owners: BTreeSet<String> = (plan.unheld.iter().filter(|_| any))
-            .map(|listener| listener.user.map_or("?".to_owned(), user))
-            .collect();
-        rows.extend(
-            owners
-                .iter()
-                .map(|owner| [&port, "?", owner, "?", "yes", "unreadable", "?"].map(str::to_owned)),
-        );
+        let owners: BTreeSet<String> =
+            (plan.unheld.iter().filter(|_| any)).map(|listener| listener.user.map_or("?".to_owned(), user)).collect();
+        rows.extend(owners.iter().map(|owner| [&port, "?", owner, "?", "yes", "unreadable", "?"].map(str::to_owned)));
     }
-    let widths: [usize; 6] = std::array::from_fn(|column| {
-        rows.iter().map(|row| measure_text_width(&row[column])).max().unwrap_or(0)
-    });
+    let widths: [usize; 6] =
+        std::array::from_fn(|column| rows.iter().map(|row| measure_text_width(&row[column])).max().unwrap_or(0));
     let line = |row: &[String; 7]| -> String {
-        let cells = row
-            .iter()
-            .zip(widths)
-            .map(|(cell, width)| pad_str(cell, width + 2, Alignment::Left, None));
+        let cells = row.iter().zip(widths).map(|(cell, width)| pad_str(cell, width + 2, Alignment::Left, None));
         format!("{}{}\n", cells.collect::<String>(), row[6])
     };
     rows.iter().map(line).collect()
@@ -56,11 +47,7 @@ pub fn table(report: &Report, any: bool) -> String {
 /// Each listed process, whether it listens, and what it takes to stop it. Workers go with their master.
 pub fn entries(plan: &Plan, any: bool) -> Vec<(&Process, bool, &'static str)> {
     let services = plan.services().map(|target| {
-        (
-            &*target.process,
-            target.listens,
-            if target.matched_by == Match::Listener { "--any" } else { "default" },
-        )
+        (&*target.process, target.listens, if target.matched_by == Match::Listener { "--any" } else { "default" })
     });
     let spared = plan.spared.values().filter(|spared| any && spared.listens);
     services.chain(spared.map(|spared| (&*spared.process, true, "spared"))).collect()

@@ -97,10 +97,8 @@ struct Writer {
 fn write_all(writer: &Mutex<Writer>) -> io::Result<()> {
     let writer: &mut Writer = &mut writer.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
     loop {
-        let pause: Duration = writer
-            .progress
-            .due()
-            .map_or(Duration::MAX, |due| due.saturating_duration_since(Instant::now()));
+        let pause: Duration =
+            writer.progress.due().map_or(Duration::MAX, |due| due.saturating_duration_since(Instant::now()));
         match writer.inbox.recv_timeout(pause) {
             Err(_) => {
                 let lines: Vec<Line> = writer.progress.tick();
@@ -146,9 +144,8 @@ impl Writer {
 
 fn write_line(line: &Line) -> io::Result<()> {
     // One write a line, so that the lines of two programs that share a log do not mix.
-    let labelled = |label: console::StyledObject<&str>, text: &str| {
-        format!("gstop: {} {text}\n", label.bold().for_stderr())
-    };
+    let labelled =
+        |label: console::StyledObject<&str>, text: &str| format!("gstop: {} {text}\n", label.bold().for_stderr());
     let text: String = match line {
         Line::Result(text) => return io::stdout().write_all(format!("{text}\n").as_bytes()),
         Line::Detail(text) | Line::Progress(text) => format!("gstop: {text}\n"),

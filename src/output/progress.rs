@@ -88,15 +88,11 @@ impl Progress {
         let (rows, columns) = terminal.size();
         // A line that wraps, or a block that scrolls out of sight, could not be erased.
         let shown = self.waiting.iter().take(usize::from(rows).saturating_sub(1).max(1));
-        let lines: Vec<String> = shown
-            .map(|(&port, names)| {
-                self.line(port, names, used, usize::from(columns).saturating_sub(1))
-            })
-            .collect();
+        let lines: Vec<String> =
+            shown.map(|(&port, names)| self.line(port, names, used, usize::from(columns).saturating_sub(1))).collect();
         // The cursor rests at the top, so a service that logs to this terminal loses none of its lines.
         let back_up: String = "\x1b[A".repeat(lines.len().saturating_sub(1));
-        let _ = io::stderr()
-            .write_all(format!("{ERASE_BELOW}{}{back_up}\r", lines.join("\n")).as_bytes());
+        let _ = io::stderr().write_all(format!("{ERASE_BELOW}{}{back_up}\r", lines.join("\n")).as_bytes());
         self.is_drawn = true;
         Vec::new()
     }
@@ -134,8 +130,7 @@ impl Progress {
             _ => format!("{} +{}", names[0], names.len() - 1),
         };
         let left: u64 = self.timeout.saturating_sub(used).as_secs_f64().ceil() as u64;
-        let open: Option<usize> =
-            self.connections.as_ref().and_then(|counts| counts.get(&port).copied());
+        let open: Option<usize> = self.connections.as_ref().and_then(|counts| counts.get(&port).copied());
         fit(port, &name, used.as_secs(), left, open, width)
     }
 }
@@ -144,8 +139,7 @@ impl Progress {
 fn fit(port: u16, name: &str, used: u64, left: u64, open: Option<usize>, width: usize) -> String {
     let noun: &str = if open == Some(1) { "connection" } else { "connections" };
     let open: String = open.map_or("?".to_owned(), |count| count.to_string());
-    let full: String =
-        format!("port {port}: waiting for {name}: {used}s used, {left}s left, {open} {noun} open");
+    let full: String = format!("port {port}: waiting for {name}: {used}s used, {left}s left, {open} {noun} open");
     if console::measure_text_width(&full) <= width {
         return full;
     }
@@ -167,10 +161,7 @@ mod tests {
         for width in 0..100 {
             assert!(console::measure_text_width(&line(width)) <= width, "{width}: {}", line(width));
         }
-        assert_eq!(
-            line(99),
-            "port 8080: waiting for java 注文サービス.jar: 12s used, 78s left, 3 connections open"
-        );
+        assert_eq!(line(99), "port 8080: waiting for java 注文サービス.jar: 12s used, 78s left, 3 connections open");
         assert_eq!(line(39), "8080 java 注文サ~ 12s, 78s left, 3 conn");
         assert_eq!(line(26), "8080 12s, 78s left, 3 conn");
     }

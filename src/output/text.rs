@@ -11,56 +11,38 @@ use crate::shutdown::Fate;
 use crate::verdict::{Failure, Outcome, Report};
 
 pub fn event(event: &Event, settings: &Settings) -> Vec<Line> {
-    let about = |subject: &Subject, text: String| -> String {
-        format!("{}: {text}", words::ports(&subject.ports))
-    };
+    let about = |subject: &Subject, text: String| -> String { format!("{}: {text}", words::ports(&subject.ports)) };
     let timeout: String = words::span(settings.policy.timeout);
     let line: Line = match event {
         Event::Planned(plan) => return planned(plan, settings),
-        Event::Asked { subject, signal } => Line::Progress(about(
-            subject,
-            format!("sent {signal} to {}; timeout {timeout}", subject.process),
-        )),
+        Event::Asked { subject, signal } => {
+            Line::Progress(about(subject, format!("sent {signal} to {}; timeout {timeout}", subject.process)))
+        }
         Event::Ignored { subject, signal, fallback } => {
             let consequence: String = match fallback {
                 Some(fallback) => format!("sent {fallback} instead; timeout {timeout}"),
-                None => format!(
-                    "unless it exits by itself, the wait will last the whole timeout of {timeout}"
-                ),
+                None => format!("unless it exits by itself, the wait will last the whole timeout of {timeout}"),
             };
-            let also: &str =
-                if fallback.is_none() && *signal != Signal::SIGTERM { " and SIGTERM" } else { "" };
-            Line::Warning(about(
-                subject,
-                format!("{} ignores {signal}{also}; {consequence}", subject.process),
-            ))
+            let also: &str = if fallback.is_none() && *signal != Signal::SIGTERM { " and SIGTERM" } else { "" };
+            Line::Warning(about(subject, format!("{} ignores {signal}{also}; {consequence}", subject.process)))
         }
         Event::Killed(subject) => {
-            let text: String = about(
-                subject,
-                format!("sent SIGKILL to {}; its unfinished work is lost", subject.process),
-            );
+            let text: String =
+                about(subject, format!("sent SIGKILL to {}; its unfinished work is lost", subject.process));
             if settings.fail_on_kill { Line::Error(text) } else { Line::Warning(text) }
         }
-        Event::Concluded {
-            subject,
-            fate: fate @ (Fate::Exited { after } | Fate::Killed { after }),
-        } => {
+        Event::Concluded { subject, fate: fate @ (Fate::Exited { after } | Fate::Killed { after }) } => {
             let verb: &str = if matches!(fate, Fate::Killed { .. }) { "killed" } else { "stopped" };
-            Line::Result(about(
-                subject,
-                format!("{verb} {} after {:.2}s", subject.process, after.as_secs_f64()),
-            ))
+            Line::Result(about(subject, format!("{verb} {} after {:.2}s", subject.process, after.as_secs_f64())))
         }
         Event::MayRestart { port, restarter } => Line::Warning(format!(
             "port {port}: {} started the service and may restart it; to prevent that, run `{}`",
             restarter.process, restarter.command
         )),
         Event::Diagnosis(lines) => Line::Warning(lines.join("\n    ")),
-        Event::Concluded { .. }
-        | Event::KillIsNear { .. }
-        | Event::Waiting { .. }
-        | Event::Finished(_) => return Vec::new(),
+        Event::Concluded { .. } | Event::KillIsNear { .. } | Event::Waiting { .. } | Event::Finished(_) => {
+            return Vec::new();
+        }
     };
     vec![line]
 }
@@ -74,10 +56,9 @@ fn planned(plan: &Plan, settings: &Settings) -> Vec<Line> {
         let (process, why) = (&target.process, words::matched_by(target.matched_by).1);
         lines.push(line(match target.role {
             Role::Service => format!("port {port}: {will} stop {process}: {why}"),
-            Role::Worker { master } => format!(
-                "port {port}: {will} wait for {process}, a worker of PID {}: {why}",
-                master.pid
-            ),
+            Role::Worker { master } => {
+                format!("port {port}: {will} wait for {process}, a worker of PID {}: {why}", master.pid)
+            }
             Role::Offspring => {
                 format!("port {port}: {will} stop {process} after the service: {why}")
             }
@@ -90,11 +71,7 @@ fn planned(plan: &Plan, settings: &Settings) -> Vec<Line> {
     }
     let spared = plan.spared.values();
     lines.extend(spared.map(|spared| {
-        line(format!(
-            "port {port}: {will} spare {}: {}",
-            spared.process,
-            words::reason(spared.reason).1
-        ))
+        line(format!("port {port}: {will} spare {}: {}", spared.process, words::reason(spared.reason).1))
     }));
     lines
 }
@@ -104,9 +81,10 @@ pub fn report(report: &Report, settings: &Settings) -> Vec<Line> {
     for port in &report.ports {
         let failures = port.failures.iter().filter(|failure| !matches!(failure, Failure::Blind(_)));
         let number: u16 = port.plan.port;
-        lines.extend(failures.map(|failure| {
-            Line::Error(format!("port {number}: {}", words::failure(failure, number, settings)))
-        }));
+        lines.extend(
+            failures
+                .map(|failure| Line::Error(format!("port {number}: {}", words::failure(failure, number, settings)))),
+        );
     }
     let idle = report.ports.iter().filter(|port| port.outcome() == Outcome::NotRunning);
     let idle: Vec<u16> = idle.map(|port| port.plan.port).collect();

@@ -34,9 +34,7 @@ pub fn reason(reason: Reason) -> (&'static str, &'static str) {
         Reason::Client => ("client", "it is a client of the port"),
         Reason::Carrier => ("carrier", "it only carries the argument"),
         Reason::Wrapper => ("wrapper", "it is a wrapper that passes the argument on"),
-        Reason::Bystander => {
-            ("bystander", "it has the argument, but another program is the service")
-        }
+        Reason::Bystander => ("bystander", "it has the argument, but another program is the service"),
         Reason::Undeclared => ("undeclared", "it listens without declaring the port"),
     }
 }
@@ -94,23 +92,20 @@ pub fn failure(failure: &Failure, port: u16, settings: &Settings) -> String {
                 (None, pid) => pid.map(|pid| format!(", started by PID {pid}")).unwrap_or_default(),
             };
             match restarter {
-                Some(restarter) => format!(
-                    "the service came back as {process}{parent}; run `{}`",
-                    restarter.command
-                ),
-                None => format!(
-                    "the service came back as {process}{parent}; stop what starts it, then run gstop again"
-                ),
+                Some(restarter) => format!("the service came back as {process}{parent}; run `{}`", restarter.command),
+                None => {
+                    format!("the service came back as {process}{parent}; stop what starts it, then run gstop again")
+                }
             }
         }
         Failure::Held { holder, address, remedy } => {
             format!("{holder} listens on {address}{}", advice(remedy, holder, port, settings))
         }
         Failure::HeldByUnknown { address, user } => {
-            let owner: String =
-                user.map_or("another user".to_owned(), |user| format!("user {}", user_name(user)));
+            let owner: String = user.map_or("another user".to_owned(), |user| format!("user {}", user_name(user)));
             let next: String = if Uid::effective().is_root() {
-                "no process that gstop can read holds it: look in another container or on the host, with `ss -ltnp`".to_owned()
+                "no process that gstop can read holds it: look in another container or on the host, with `ss -ltnp`"
+                    .to_owned()
             } else {
                 format!("its process cannot be read: run `sudo {again}`")
             };
@@ -128,11 +123,8 @@ fn signal_flag(signal: Option<Signal>) -> String {
 
 fn advice(remedy: &Remedy, holder: &Process, port: u16, settings: &Settings) -> String {
     // nginx drops its requests on TERM, and drains on QUIT.
-    let signal: String = signal_flag(if holder.command.program == "nginx" {
-        Some(Signal::SIGQUIT)
-    } else {
-        settings.policy.signal
-    });
+    let signal: String =
+        signal_flag(if holder.command.program == "nginx" { Some(Signal::SIGQUIT) } else { settings.policy.signal });
     let sudo: &str = if holder.may_be_signalled { "" } else { "sudo " };
     match remedy {
         Remedy::Any => {
@@ -164,9 +156,5 @@ pub fn ports(ports: &[u16]) -> String {
         [first, .., last] => format!("{first}-{last}"),
         _ => run[0].to_string(),
     });
-    format!(
-        "port{} {}",
-        if ports.len() == 1 { "" } else { "s" },
-        runs.collect::<Vec<String>>().join(",")
-    )
+    format!("port{} {}", if ports.len() == 1 { "" } else { "s" }, runs.collect::<Vec<String>>().join(","))
 }

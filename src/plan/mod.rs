@@ -76,8 +76,7 @@ impl Plan {
     pub fn new(snapshot: &Snapshot, port: u16, reach: Reach) -> Self {
         let rules = Rules::new(snapshot, port);
         let listeners: Vec<Socket> = snapshot.listeners_on(port).cloned().collect();
-        let unheld: Vec<Socket> =
-            listeners.iter().filter(|listener| snapshot.is_unheld(listener)).cloned().collect();
+        let unheld: Vec<Socket> = listeners.iter().filter(|listener| snapshot.is_unheld(listener)).cloned().collect();
         let mut plan = Self {
             port,
             targets: BTreeMap::new(),
@@ -88,16 +87,14 @@ impl Plan {
         };
         for process in snapshot.processes.values() {
             let declared: Option<Match> = snapshot.declaration(process, port).map(Match::Declared);
-            if let Some(matched_by) = declared
-                .or_else(|| (reach.any && rules.listens(process)).then_some(Match::Listener))
+            if let Some(matched_by) =
+                declared.or_else(|| (reach.any && rules.listens(process)).then_some(Match::Listener))
             {
                 plan.admit(&rules, process, matched_by);
             }
         }
         let masters: Vec<(Identity, Identity)> = (plan.targets.values())
-            .filter_map(|target| {
-                Some((target.process.id, plan.master(snapshot, &target.process)?.id))
-            })
+            .filter_map(|target| Some((target.process.id, plan.master(snapshot, &target.process)?.id)))
             .collect();
         for (worker, master) in masters {
             plan.targets.entry(worker).and_modify(|target| target.role = Role::Worker { master });
@@ -133,13 +130,11 @@ impl Plan {
                 self.targets.entry(process.id).and_modify(|target| target.role = role);
             } else if listens || snapshot.clients.contains(&(self.port, process.id.pid)) {
                 let reason: Reason = rules.exclusion(process).unwrap_or(Reason::Undeclared);
-                self.spared
-                    .insert(process.id, Spared { process: Arc::clone(process), reason, listens });
+                self.spared.insert(process.id, Spared { process: Arc::clone(process), reason, listens });
             }
         }
-        let is_served = |socket: &&Socket| {
-            snapshot.holders(socket.id).any(|holder| self.targets.contains_key(&holder.id))
-        };
+        let is_served =
+            |socket: &&Socket| snapshot.holders(socket.id).any(|holder| self.targets.contains_key(&holder.id));
         self.service_sockets = self.listeners.iter().filter(is_served).cloned().collect();
     }
 
@@ -154,9 +149,9 @@ impl Plan {
             return None;
         }
         // When a service restarts itself, what gstop's callers start is not the service's.
-        let nearest = snapshot.ancestors(process).find(|ancestor| {
-            self.targets.contains_key(&ancestor.id) || rules.is_caller(ancestor)
-        })?;
+        let nearest = snapshot
+            .ancestors(process)
+            .find(|ancestor| self.targets.contains_key(&ancestor.id) || rules.is_caller(ancestor))?;
         self.targets.get(&nearest.id)?;
 
         let master: Option<&Arc<Process>> = self.master(snapshot, process);

@@ -33,8 +33,7 @@ pub struct Rules<'a> {
 
 impl<'a> Rules<'a> {
     pub fn new(snapshot: &'a Snapshot, port: u16) -> Self {
-        let holders =
-            snapshot.listeners_on(port).flat_map(|listener| snapshot.holders(listener.id));
+        let holders = snapshot.listeners_on(port).flat_map(|listener| snapshot.holders(listener.id));
         let mut rules = Self {
             snapshot,
             port,
@@ -43,18 +42,11 @@ impl<'a> Rules<'a> {
             wrappers: BTreeSet::new(),
             services: Vec::new(),
         };
-        for declarer in snapshot
-            .processes
-            .values()
-            .filter(|process| snapshot.declaration(process, port).is_some())
-        {
-            let wrappers = snapshot
-                .ancestors(declarer)
-                .filter(|ancestor| !ancestor.command.same_program(&declarer.command));
+        for declarer in snapshot.processes.values().filter(|process| snapshot.declaration(process, port).is_some()) {
+            let wrappers =
+                snapshot.ancestors(declarer).filter(|ancestor| !ancestor.command.same_program(&declarer.command));
             rules.wrappers.extend(wrappers.map(|wrapper| wrapper.id.pid));
-            if (rules.listens(declarer) || declarer.command.kind == Kind::Jvm)
-                && rules.exclusion(declarer).is_none()
-            {
+            if (rules.listens(declarer) || declarer.command.kind == Kind::Jvm) && rules.exclusion(declarer).is_none() {
                 rules.services.push(declarer);
             }
         }
@@ -73,9 +65,7 @@ impl<'a> Rules<'a> {
             Some(Reason::OtherNetwork)
         } else if self.listens(process) {
             None
-        } else if self.snapshot.clients.contains(&(self.port, pid))
-            && !self.is_forked_from_listener(process)
-        {
+        } else if self.snapshot.clients.contains(&(self.port, pid)) && !self.is_forked_from_listener(process) {
             Some(Reason::Client)
         } else if !declares || process.command.kind == Kind::Jvm {
             None
@@ -98,13 +88,11 @@ impl<'a> Rules<'a> {
             self.listens(process) && self.snapshot.declaration(process, self.port).is_some()
         };
         let is_like = |caller: &&Arc<Process>| -> bool {
-            caller.id == process.id
-                || (!is_service(caller) && self.run_same_script(caller, process))
+            caller.id == process.id || (!is_service(caller) && self.run_same_script(caller, process))
         };
         process.id.pid == self.snapshot.own_pid
             || (!is_service(process)
-                && (self.snapshot.pipeline.contains(&process.id.pid)
-                    || self.own_line.iter().any(is_like)))
+                && (self.snapshot.pipeline.contains(&process.id.pid) || self.own_line.iter().any(is_like)))
     }
 
     fn run_same_script(&self, one: &Process, other: &Process) -> bool {
@@ -112,9 +100,7 @@ impl<'a> Rules<'a> {
         match (one.command.kind, one.command.script_name()) {
             (Kind::Jvm | Kind::Other, _) => false,
             // The subshells of `sh -c '...'`.
-            (_, None) => {
-                !one.command.arguments().is_empty() && one.command.words == other.command.words
-            }
+            (_, None) => !one.command.arguments().is_empty() && one.command.words == other.command.words,
             // A script that has changed folder cannot be traced to its file; the name then decides.
             (_, name) => {
                 name == other.command.script_name()
@@ -125,9 +111,9 @@ impl<'a> Rules<'a> {
 
     /// A worker that calls its own service is no client.
     fn is_forked_from_listener(&self, process: &Process) -> bool {
-        self.snapshot.parent(process).is_some_and(|parent| {
-            self.listens(parent) && parent.command.same_program(&process.command)
-        })
+        self.snapshot
+            .parent(process)
+            .is_some_and(|parent| self.listens(parent) && parent.command.same_program(&process.command))
     }
 
     fn is_bystander(&self, process: &Process) -> bool {

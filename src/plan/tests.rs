@@ -33,10 +33,7 @@ fn programs_that_pass_the_argument_on_are_spared() {
     host.add(15, 11, "helper|--server.port=8080");
     let plan = host.plan(DEFAULT);
     assert_eq!(targets(&plan), [11, 14, 15]);
-    assert_eq!(
-        spared(&plan),
-        [(10, Reason::Wrapper), (12, Reason::Carrier), (13, Reason::Bystander)]
-    );
+    assert_eq!(spared(&plan), [(10, Reason::Wrapper), (12, Reason::Carrier), (13, Reason::Bystander)]);
 }
 
 #[test]
@@ -69,11 +66,7 @@ fn a_script_of_the_same_name_elsewhere_is_no_caller() {
 fn only_the_tree_reaches_jobs_and_other_services_that_a_service_started() {
     let mut host = Host::new();
     host.add(10, 1, APP).listen(10, "0.0.0.0");
-    host.add(11, 10, "java|-jar|app.jar|--export").add(
-        12,
-        10,
-        "java|-jar|app.jar|--server.port=9090",
-    );
+    host.add(11, 10, "java|-jar|app.jar|--export").add(12, 10, "java|-jar|app.jar|--server.port=9090");
     assert_eq!(targets(&host.plan(DEFAULT)), [10]);
     assert_eq!(targets(&host.plan(WIDEST)), [10, 11, 12]);
 }
@@ -97,21 +90,14 @@ fn a_listener_is_in_the_way_only_where_it_overlaps() {
             before.listen(10, address);
         }
         let failures = verdict::obstacles(&before.plan(DEFAULT), &after.snapshot);
-        assert_eq!(
-            matches!(failures[..], [Failure::Held { .. }]),
-            is_in_the_way,
-            "{service:?} {other}"
-        );
+        assert_eq!(matches!(failures[..], [Failure::Held { .. }]), is_in_the_way, "{service:?} {other}");
     }
 }
 
 #[test]
 fn what_was_spared_has_not_come_back_unless_it_has_become_the_service() {
     let mut before = Host::new();
-    before
-        .add(10, 1, "bash|start.sh|--server.port=8080")
-        .add(11, 10, "app|--server.port=8080")
-        .listen(11, "::");
+    before.add(10, 1, "bash|start.sh|--server.port=8080").add(11, 10, "app|--server.port=8080").listen(11, "::");
     before.add_with(12, 1, "app|--server.port=8080", |process| process.in_other_network = true);
     for (pid, line, is_back) in [
         (10, "bash|start.sh|--server.port=8080", false),
@@ -146,8 +132,7 @@ fn over_random_tables_only_what_matches_is_planned_and_nothing_spared_is() {
         let mut host = Host::new();
         host.add(2, 1, "bash|deploy.sh|--server.port=8080");
         // What each process is, recorded apart from the code under test.
-        let mut facts =
-            BTreeMap::from([(1, (0, "init", false, false)), (2, (1, lines[5], false, false))]);
+        let mut facts = BTreeMap::from([(1, (0, "init", false, false)), (2, (1, lines[5], false, false))]);
         for pid in 3..random.i32(4..25) {
             let (parent, line) = (random.i32(1..pid), random.choice(lines).unwrap());
             let (listens, is_foreign) = (random.u8(..5) == 0, random.u8(..8) == 0);
@@ -163,28 +148,19 @@ fn over_random_tables_only_what_matches_is_planned_and_nothing_spared_is() {
         assert!(plan.spared.keys().all(|id| !plan.targets.contains_key(id)), "seed {seed}");
         assert!(!chosen.contains(&host.snapshot.own_pid.as_raw()), "seed {seed}");
         for (pid, &(parent, line, listens, is_foreign)) in &facts {
-            let declares =
-                line.ends_with(&format!("|--server.port={PORT}")) || line.contains("-Dserver");
+            let declares = line.ends_with(&format!("|--server.port={PORT}")) || line.contains("-Dserver");
             let above = std::iter::successors(Some(parent), |pid| Some(facts.get(pid)?.0));
-            let chosen_above: Vec<_> =
-                above.filter(|pid| chosen.contains(pid)).map(|pid| facts[&pid]).collect();
+            let chosen_above: Vec<_> = above.filter(|pid| chosen.contains(pid)).map(|pid| facts[&pid]).collect();
             let descends = !chosen_above.is_empty();
-            let is_worker = chosen_above
-                .iter()
-                .any(|&(_, master, listens, _)| listens && master.starts_with(line));
-            let may = declares
-                || (listens && reach.any)
-                || (descends && (listens || reach.tree || is_worker));
+            let is_worker = chosen_above.iter().any(|&(_, master, listens, _)| listens && master.starts_with(line));
+            let may = declares || (listens && reach.any) || (descends && (listens || reach.tree || is_worker));
             let must_not = *pid <= 2
                 || is_foreign
                 || line == "docker-proxy"
                 || (!listens && (line == lines[5] || line == lines[7]));
             let must = declares && !is_foreign && (listens || line.starts_with("java"));
             let is_chosen = chosen.contains(pid);
-            assert!(
-                if is_chosen { may && !must_not } else { !must },
-                "seed {seed}, PID {pid}: {facts:#?}"
-            );
+            assert!(if is_chosen { may && !must_not } else { !must }, "seed {seed}, PID {pid}: {facts:#?}");
         }
         planned += chosen.len();
     }

@@ -85,11 +85,8 @@ impl Shutdown {
 
     /// A process that matches several ports is still one member, and is signalled once.
     pub fn enrol(&mut self, id: Identity, port: u16, role: Role) {
-        let member: &mut Member = self.members.entry(id).or_insert(Member {
-            role,
-            ports: Vec::new(),
-            state: State::Unasked,
-        });
+        let member: &mut Member =
+            self.members.entry(id).or_insert(Member { role, ports: Vec::new(), state: State::Unasked });
         member.role = member.role.min(role);
         if !member.ports.contains(&port) {
             member.ports.push(port);
@@ -99,23 +96,17 @@ impl Shutdown {
     /// `now` counts from the first step's signals.
     pub fn step(&mut self, seen: &Observation, now: Duration) -> Vec<(Identity, Action)> {
         let mut actions: Vec<(Identity, Action)> = Vec::new();
-        self.apply(&mut actions, now, |_, id, member| {
-            observed_fate(id, member, seen, now).map(Action::Conclude)
-        });
+        self.apply(&mut actions, now, |_, id, member| observed_fate(id, member, seen, now).map(Action::Conclude));
         let service_ports = |is_counted: fn(State) -> bool| -> BTreeSet<u16> {
-            let counted = self
-                .members
-                .values()
-                .filter(|member| member.role != Role::Offspring && is_counted(member.state));
+            let counted =
+                self.members.values().filter(|member| member.role != Role::Offspring && is_counted(member.state));
             counted.flat_map(|member| member.ports.iter().copied()).collect()
         };
         let draining: BTreeSet<u16> = service_ports(|state| !matches!(state, State::Over(_)));
         let denied: BTreeSet<u16> = service_ports(|state| state == State::Over(Fate::Denied));
 
         self.apply(&mut actions, now, |shutdown, id, member| {
-            let is_on = |ports: &BTreeSet<u16>| -> bool {
-                member.ports.iter().any(|port| ports.contains(port))
-            };
+            let is_on = |ports: &BTreeSet<u16>| -> bool { member.ports.iter().any(|port| ports.contains(port)) };
             // Taking the children from a service that goes on running would only break it.
             let (is_abandoned, is_due): (bool, bool) = match member.role {
                 Role::Service => (false, true),
@@ -157,10 +148,7 @@ impl Shutdown {
     }
 
     pub fn waiting(&self) -> impl Iterator<Item = Identity> {
-        self.members
-            .iter()
-            .filter(|(_, member)| !matches!(member.state, State::Over(_)))
-            .map(|(&id, _)| id)
+        self.members.iter().filter(|(_, member)| !matches!(member.state, State::Over(_))).map(|(&id, _)| id)
     }
 
     /// Unasked workers with their masters: the ones whose hold on a listener may matter.
@@ -180,9 +168,7 @@ impl Shutdown {
 
     fn escalation(&self, state: State, is_due: bool, now: Duration) -> Option<Action> {
         match state {
-            State::Killed { at } => {
-                (now >= at + KILL_WAIT).then_some(Action::Conclude(Fate::SurvivedKill))
-            }
+            State::Killed { at } => (now >= at + KILL_WAIT).then_some(Action::Conclude(Fate::SurvivedKill)),
             _ if self.has_begun && now >= self.policy.timeout => {
                 Some(if self.policy.kill { Action::Kill } else { Action::Conclude(Fate::TimedOut) })
             }
@@ -201,10 +187,8 @@ impl Shutdown {
         now: Duration,
         decide: impl Fn(&Self, Identity, &Member) -> Option<Action>,
     ) {
-        let mut decided: Vec<(Identity, Action)> = self
-            .waiting()
-            .filter_map(|id| Some((id, decide(self, id, &self.members[&id])?)))
-            .collect();
+        let mut decided: Vec<(Identity, Action)> =
+            self.waiting().filter_map(|id| Some((id, decide(self, id, &self.members[&id])?))).collect();
         // Masters first, or they would replace the workers just killed.
         decided.sort_by_key(|(id, _)| self.members[id].role != Role::Service);
         for &(id, action) in &decided {

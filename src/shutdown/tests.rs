@@ -70,10 +70,7 @@ fn exited(at: u64) -> (u64, Action) {
 fn a_hung_service_has_notice_then_sigkill_then_five_seconds() {
     let log = simulate(POLICY, &[Fake { survives_kill: true, ..fake(Role::Service, NEVER) }]);
     let survived = Action::Conclude(Fate::SurvivedKill);
-    assert_eq!(
-        log[0],
-        [(0, TERM), (88_000, Action::GiveNotice), (90_000, Action::Kill), (95_000, survived)]
-    );
+    assert_eq!(log[0], [(0, TERM), (88_000, Action::GiveNotice), (90_000, Action::Kill), (95_000, survived)]);
 }
 
 #[test]
@@ -102,10 +99,8 @@ fn the_children_of_a_service_that_may_not_be_signalled_are_left_alone() {
         shutdown.enrol(identity(pid), 1, role);
     }
     shutdown.step(&Observation::default(), Duration::ZERO);
-    let actions = shutdown.step(
-        &Observation { denied: [identity(0)].into(), ..Observation::default() },
-        Duration::ZERO,
-    );
+    let actions =
+        shutdown.step(&Observation { denied: [identity(0)].into(), ..Observation::default() }, Duration::ZERO);
     assert_eq!(actions, [0, 1, 2].map(|pid| (identity(pid), Action::Conclude(Fate::Denied))));
 }
 
@@ -122,8 +117,7 @@ fn over_random_timings_sigkill_is_never_early_and_the_polite_signal_never_repeat
         };
         let fakes: Vec<Fake> = (0..random.usize(1..7))
             .map(|index| Fake {
-                role: [Role::Service, worker(), Role::Offspring]
-                    [if index == 0 { 0 } else { random.usize(..3) }],
+                role: [Role::Service, worker(), Role::Offspring][if index == 0 { 0 } else { random.usize(..3) }],
                 drain: random.u64(0..6000),
                 exits_at: random.u64(0..30_000),
                 holds_listener: random.bool(),
@@ -131,25 +125,16 @@ fn over_random_timings_sigkill_is_never_early_and_the_polite_signal_never_repeat
             })
             .collect();
         for (fake, log) in fakes.iter().zip(simulate(policy, &fakes)) {
-            let times = |wanted| {
-                log.iter()
-                    .filter(|(_, action)| *action == wanted)
-                    .map(|(time, _)| *time)
-                    .collect::<Vec<_>>()
-            };
+            let times =
+                |wanted| log.iter().filter(|(_, action)| *action == wanted).map(|(time, _)| *time).collect::<Vec<_>>();
             let (asked, killed) = (times(TERM), times(Action::Kill));
             let context = format!("seed {seed}: {fake:?} {log:?}");
             assert!(asked.len() <= usize::from(policy.signal.is_some()), "{context}");
             if fake.role == Role::Service && policy.signal.is_some() && fake.exits_at > 0 {
                 assert_eq!(asked, [0], "{context}");
             }
-            let own_exit =
-                asked.first().map_or(fake.exits_at, |asked| fake.exits_at.min(asked + fake.drain));
-            assert_eq!(
-                killed,
-                Vec::from_iter((policy.kill && own_exit > timeout).then_some(timeout)),
-                "{context}"
-            );
+            let own_exit = asked.first().map_or(fake.exits_at, |asked| fake.exits_at.min(asked + fake.drain));
+            assert_eq!(killed, Vec::from_iter((policy.kill && own_exit > timeout).then_some(timeout)), "{context}");
             assert!(matches!(log.last(), Some((_, Action::Conclude(_)))), "{context}");
         }
     }

@@ -16,32 +16,27 @@ use crate::sys::{self, Side, Table};
 pub fn check_declarers(snapshot: &mut Snapshot, table: &Table, suspects: &[Pid]) -> Result<()> {
     let mut by_port: BTreeMap<u16, Vec<SocketId>> = BTreeMap::new();
     for listener in &snapshot.listeners {
-        by_port
-            .entry(listener.local.port())
-            .or_insert_with_key(|&port| socket_ids(snapshot.listeners_on(port)));
+        by_port.entry(listener.local.port()).or_insert_with_key(|&port| socket_ids(snapshot.listeners_on(port)));
     }
-    let claimants = snapshot.processes.values().filter_map(|process| {
-        Some((process.id.pid, by_port.get(&process.claim?.port)?.as_slice()))
-    });
+    let claimants = snapshot
+        .processes
+        .values()
+        .filter_map(|process| Some((process.id.pid, by_port.get(&process.claim?.port)?.as_slice())));
     let claimants: Vec<(Pid, &[SocketId])> = claimants.collect();
     let unreadable: Vec<Pid> = record(snapshot, &claimants);
 
     search(snapshot, table, suspects)?;
 
     let unheld = snapshot.listeners.iter().filter(|listener| snapshot.is_unheld(listener));
-    let presumed: Vec<(SocketId, Pid)> = unheld
-        .filter_map(|listener| {
-            Some((listener.id, presumed_holder(snapshot, listener, &unreadable)?))
-        })
-        .collect();
+    let presumed: Vec<(SocketId, Pid)> =
+        unheld.filter_map(|listener| Some((listener.id, presumed_holder(snapshot, listener, &unreadable)?))).collect();
     snapshot.holdings.extend(presumed);
     Ok(())
 }
 
 /// Adds those of `pids` that hold a listener with no holder so far.
 pub fn search(snapshot: &mut Snapshot, table: &Table, pids: &[Pid]) -> Result<()> {
-    let wanted: Vec<SocketId> =
-        socket_ids(snapshot.listeners.iter().filter(|listener| snapshot.is_unheld(listener)));
+    let wanted: Vec<SocketId> = socket_ids(snapshot.listeners.iter().filter(|listener| snapshot.is_unheld(listener)));
     if wanted.is_empty() {
         return Ok(());
     }
@@ -59,40 +54,27 @@ pub fn note_holdings(snapshot: &mut Snapshot, pids: &[Pid]) {
 }
 
 /// Notes which of `suspects` are clients, and returns them.
-pub fn find_clients(
-    snapshot: &mut Snapshot,
-    ports: &BTreeSet<u16>,
-    suspects: &[Pid],
-) -> Result<Vec<Pid>> {
+pub fn find_clients(snapshot: &mut Snapshot, ports: &BTreeSet<u16>, suspects: &[Pid]) -> Result<Vec<Pid>> {
     let cleared: BTreeSet<Pid> = (snapshot.holdings.iter().map(|&(_, pid)| pid))
         .chain(snapshot.own_line().map(|caller| caller.id.pid))
         .collect();
-    let suspects: Vec<Pid> =
-        suspects.iter().copied().filter(|pid| !cleared.contains(pid)).collect();
-    let served: Vec<Socket> =
-        if suspects.is_empty() { Vec::new() } else { sys::sockets(Side::Serving, ports)? };
+    let suspects: Vec<Pid> = suspects.iter().copied().filter(|pid| !cleared.contains(pid)).collect();
+    let served: Vec<Socket> = if suspects.is_empty() { Vec::new() } else { sys::sockets(Side::Serving, ports)? };
     if served.is_empty() {
         return Ok(Vec::new());
     }
     // A connection to the same port of another host does not count, so both ends must be here.
-    let ends: BTreeSet<(SocketAddr, SocketAddr)> =
-        served.iter().map(|socket| (socket.remote, socket.local)).collect();
+    let ends: BTreeSet<(SocketAddr, SocketAddr)> = served.iter().map(|socket| (socket.remote, socket.local)).collect();
     let mut calls: Vec<Socket> = sys::sockets(Side::Calling, ports)?;
     calls.retain(|call| ends.contains(&(call.local, call.remote)));
 
     for port in calls.iter().map(|call| call.remote.port()).collect::<BTreeSet<u16>>() {
-        let callers: Vec<Pid> = sys::find_holders(
-            &suspects,
-            &socket_ids(calls.iter().filter(|call| call.remote.port() == port)),
-        );
+        let callers: Vec<Pid> =
+            sys::find_holders(&suspects, &socket_ids(calls.iter().filter(|call| call.remote.port() == port)));
         // A draining service has no listener, and may be calling itself.
-        let servers: Vec<Pid> = sys::find_holders(
-            &callers,
-            &socket_ids(served.iter().filter(|socket| socket.local.port() == port)),
-        );
-        snapshot.clients.extend(
-            callers.into_iter().filter(|pid| !servers.contains(pid)).map(|pid| (port, pid)),
-        );
+        let servers: Vec<Pid> =
+            sys::find_holders(&callers, &socket_ids(served.iter().filter(|socket| socket.local.port() == port)));
+        snapshot.clients.extend(callers.into_iter().filter(|pid| !servers.contains(pid)).map(|pid| (port, pid)));
     }
     Ok(snapshot.clients.iter().map(|&(_, pid)| pid).collect())
 }
@@ -112,19 +94,16 @@ fn record(snapshot: &mut Snapshot, queries: &[(Pid, &[SocketId])]) -> Vec<Pid> {
 /// Another user's declarer hides its descriptors, as does a JVM with a file capability for port 80.
 /// If the socket is that user's, it is taken to be theirs; the last look catches a wrong guess.
 fn presumed_holder(snapshot: &Snapshot, listener: &Socket, unreadable: &[Pid]) -> Option<Pid> {
-    let declarers: Vec<&Arc<Process>> =
-        (unreadable.iter().filter_map(|pid| snapshot.processes.get(pid)))
-            .filter(|process| snapshot.declaration(process, listener.local.port()).is_some())
-            .filter(|process| {
-                Some(process.user) == listener.user
-                    && !process.in_other_network
-                    && !managers::is_carrier(&process.command)
-            })
-            .collect();
-    let is_wrapper = |process: &Process| -> bool {
-        declarers.iter().any(|child| {
-            child.parent == Some(process.id.pid) && !child.command.same_program(&process.command)
+    let declarers: Vec<&Arc<Process>> = (unreadable.iter().filter_map(|pid| snapshot.processes.get(pid)))
+        .filter(|process| snapshot.declaration(process, listener.local.port()).is_some())
+        .filter(|process| {
+            Some(process.user) == listener.user && !process.in_other_network && !managers::is_carrier(&process.command)
         })
+        .collect();
+    let is_wrapper = |process: &Process| -> bool {
+        declarers
+            .iter()
+            .any(|child| child.parent == Some(process.id.pid) && !child.command.same_program(&process.command))
     };
     declarers
         .iter()

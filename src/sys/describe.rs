@@ -12,31 +12,26 @@ use nix::sys::signal::kill;
 use nix::unistd::User;
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
-use super::{os, parallel};
+use super::{Table, os, parallel};
 use crate::command::{Command, printable};
 use crate::declare;
 use crate::host::{Identity, Pid, Process, Uid};
 use crate::managers;
 
 /// Leaves out the processes that have gone or are hidden.
-pub fn describe(pids: &[Pid]) -> Result<Vec<Process>> {
-    let batches = parallel::in_batches(pids, 24, |batch| vec![describe_batch(batch)]);
+pub fn describe(table: &Table, pids: &[Pid]) -> Result<Vec<Process>> {
+    let batches = parallel::in_batches(pids, 24, |batch| vec![describe_batch(table, batch)]);
     Ok(batches.into_iter().collect::<Result<Vec<Vec<Process>>>>()?.into_iter().flatten().collect())
 }
 
 pub fn user_name(user: Uid) -> String {
     // A lookup may ask a directory server, and a list repeats the same few users.
     thread_local!(static NAMES: RefCell<HashMap<Uid, String>> = RefCell::default());
-    let look_up = || {
-        User::from_uid(user)
-            .ok()
-            .flatten()
-            .map_or_else(|| user.to_string(), |user| printable(&user.name))
-    };
+    let look_up = || User::from_uid(user).ok().flatten().map_or_else(|| user.to_string(), |user| printable(&user.name));
     NAMES.with_borrow_mut(|names| names.entry(user).or_insert_with(look_up).clone())
 }
 
-fn describe_batch(pids: &[Pid]) -> Result<Vec<Process>> {
+fn describe_batch(table: &Table, pids: &[Pid]) -> Result<Vec<Process>> {
     // The tick is read first: if it still holds when a handle is taken, so does all that was read after it.
     let mut identities: Vec<Identity> = Vec::new();
     for &pid in pids {
@@ -49,12 +44,10 @@ fn describe_batch(pids: &[Pid]) -> Result<Vec<Process>> {
     if identities.is_empty() {
         return Ok(Vec::new());
     }
-    let keys: Vec<sysinfo::Pid> =
-        identities.iter().map(|id| sysinfo::Pid::from(id.pid.as_raw() as usize)).collect();
+    let keys: Vec<sysinfo::Pid> = identities.iter().map(|id| sysinfo::Pid::from(id.pid.as_raw() as usize)).collect();
     let always = UpdateKind::Always;
     let details = ProcessRefreshKind::nothing()
         .without_tasks()
-        .with_cmd(always)
         .with_exe(always)
         .with_environ(always)
         .with_user(always)
@@ -64,21 +57,20 @@ fn describe_batch(pids: &[Pid]) -> Result<Vec<Process>> {
     Ok(identities
         .into_iter()
         .zip(keys)
-        .filter_map(|(id, key)| convert(id, system.process(key)?))
+        .filter_map(|(id, key)| convert(id, system.process(key)?, table.arguments(id.pid)))
         .collect())
 }
 
-fn convert(id: Identity, process: &sysinfo::Process) -> Option<Process> {
+fn convert(id: Identity, process: &sysinfo::Process, words: Vec<String>) -> Option<Process> {
     let variable = |name: &str| -> Option<&str> {
-        let mut values = process.environ().iter().filter_map(|entry| {
-            entry.as_encoded_bytes().strip_prefix(name.as_bytes())?.strip_prefix(b"=")
-        });
+        let mut values = process
+            .environ()
+            .iter()
+            .filter_map(|entry| entry.as_encoded_bytes().strip_prefix(name.as_bytes())?.strip_prefix(b"="));
         str::from_utf8(values.next()?).ok()
     };
-    let words: Vec<String> =
-        process.cmd().iter().map(|word| word.to_string_lossy().into_owned()).collect();
-    let command =
-        Command::new(process.exe().map(Path::to_owned), &process.name().to_string_lossy(), words);
+
+    let command = Command::new(process.exe().map(Path::to_owned), &process.name().to_string_lossy(), words);
     let user = Uid::from_raw(**process.effective_user_id()?);
     Some(Process {
         id,

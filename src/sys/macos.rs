@@ -28,20 +28,10 @@ pub fn start_tick(pid: Pid) -> io::Result<Option<u64>> {
     // SAFETY: the structure is plain integers, and the call writes at most `size` bytes of it.
     let (written, info) = unsafe {
         let mut info: libc::proc_bsdinfo = std::mem::zeroed();
-        (
-            libc::proc_pidinfo(
-                pid.as_raw(),
-                libc::PROC_PIDTBSDINFO,
-                0,
-                (&raw mut info).cast(),
-                size,
-            ),
-            info,
-        )
+        (libc::proc_pidinfo(pid.as_raw(), libc::PROC_PIDTBSDINFO, 0, (&raw mut info).cast(), size), info)
     };
     if written == size {
-        return Ok((info.pbi_status != libc::SZOMB)
-            .then_some(info.pbi_start_tvsec * 1_000_000 + info.pbi_start_tvusec));
+        return Ok((info.pbi_status != libc::SZOMB).then_some(info.pbi_start_tvsec * 1_000_000 + info.pbi_start_tvusec));
     }
     match Errno::last() {
         Errno::ESRCH | Errno::EPERM => Ok(None),
@@ -52,14 +42,8 @@ pub fn start_tick(pid: Pid) -> io::Result<Option<u64>> {
 /// A kqueue is itself readable while it has an event, as a pidfd is.
 pub fn watch(pid: Pid) -> Option<OwnedFd> {
     let queue: Kqueue = Kqueue::new().ok()?;
-    let exit = KEvent::new(
-        pid.as_raw() as usize,
-        EventFilter::EVFILT_PROC,
-        EvFlags::EV_ADD,
-        FilterFlag::NOTE_EXIT,
-        0,
-        0,
-    );
+    let exit =
+        KEvent::new(pid.as_raw() as usize, EventFilter::EVFILT_PROC, EvFlags::EV_ADD, FilterFlag::NOTE_EXIT, 0, 0);
     queue.kevent(&[exit], &mut [], None).ok()?;
     Some(queue.into())
 }
@@ -109,36 +93,28 @@ pub fn sockets(side: Side, ports: &BTreeSet<u16>) -> Result<Vec<Socket>> {
     let mut addresses: Vec<SocketAddr> =
         open.filter(|address| ports.is_empty() || ports.contains(&address.port())).collect();
     if side == Side::Listening {
-        let unseen =
-            ports.iter().filter(|&&port| addresses.iter().all(|address| address.port() != port));
+        let unseen = ports.iter().filter(|&&port| addresses.iter().all(|address| address.port() != port));
         let hidden: Vec<SocketAddr> = unseen.filter_map(|&port| hidden_listener(port)).collect();
         addresses.extend(hidden);
         addresses.sort_unstable();
         addresses.dedup();
     }
     let nobody = SocketAddr::from((Ipv4Addr::UNSPECIFIED, 0));
-    Ok(addresses
-        .into_iter()
-        .map(|local| Socket { id: socket_id(local), local, remote: nobody, user: None })
-        .collect())
+    Ok(addresses.into_iter().map(|local| Socket { id: socket_id(local), local, remote: nobody, user: None }).collect())
 }
 
 pub fn held_sockets(queries: &[(Pid, &[SocketId])]) -> Vec<(Pid, Option<Vec<SocketId>>)> {
     let listeners: Vec<(Pid, SocketAddr)> = open_sockets(Side::Listening).unwrap_or_default();
     let held = |pid: Pid, wanted: &[SocketId]| -> Vec<SocketId> {
         let own = listeners.iter().filter(|(holder, _)| *holder == pid);
-        own.map(|&(_, address)| socket_id(address))
-            .filter(|socket| wanted.contains(socket))
-            .collect()
+        own.map(|&(_, address)| socket_id(address)).filter(|socket| wanted.contains(socket)).collect()
     };
     queries.iter().map(|&(pid, wanted)| (pid, Some(held(pid, wanted)))).collect()
 }
 
 pub fn find_holders(pids: &[Pid], wanted: &[SocketId]) -> Vec<Pid> {
     let queries: Vec<(Pid, &[SocketId])> = pids.iter().map(|&pid| (pid, wanted)).collect();
-    let holders = held_sockets(&queries)
-        .into_iter()
-        .filter(|(_, held)| held.iter().flatten().next().is_some());
+    let holders = held_sockets(&queries).into_iter().filter(|(_, held)| held.iter().flatten().next().is_some());
     holders.map(|(pid, _)| pid).collect()
 }
 
@@ -167,9 +143,7 @@ fn hidden_listener(port: u16) -> Option<SocketAddr> {
         Ipv6Addr::LOCALHOST.into(),
     ];
     let mut addresses = usual.into_iter().map(|address| SocketAddr::new(address, port));
-    addresses.find(|address| {
-        TcpListener::bind(address).is_err_and(|error| error.kind() == io::ErrorKind::AddrInUse)
-    })
+    addresses.find(|address| TcpListener::bind(address).is_err_and(|error| error.kind() == io::ErrorKind::AddrInUse))
 }
 
 /// The crate gives no handle on a socket, so its address names it.

@@ -30,9 +30,7 @@ use crate::host::Pid;
 pub use describe::{describe, user_name};
 pub use handle::{Handle, wait};
 pub use interrupts::Interrupts;
-pub use os::{
-    act_as, connect_to, find_holders, held_sockets, ignores, sockets, standard_pipes, systemd_unit,
-};
+pub use os::{act_as, connect_to, find_holders, held_sockets, ignores, sockets, standard_pipes, systemd_unit};
 pub use table::Table;
 
 /// Descriptors that handles may not take, so that a scan always has enough.
@@ -58,8 +56,7 @@ impl Table {
     /// Pairs of a parent and its child, sorted.
     pub fn lineage(&self, pids: &[Pid]) -> Vec<(Pid, Pid)> {
         let pair = |&pid: &Pid| -> Option<(Pid, Pid)> { Some((self.parent(pid)?, pid)) };
-        let mut pairs =
-            parallel::in_batches(pids, 32, |batch| batch.iter().filter_map(pair).collect());
+        let mut pairs = parallel::in_batches(pids, 32, |batch| batch.iter().filter_map(pair).collect());
         pairs.sort_unstable();
         pairs
     }

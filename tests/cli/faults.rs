@@ -25,21 +25,16 @@ fn refuse(calls: &[i64], errno: i32, mut command: Command) -> Command {
         std::env::consts::ARCH.try_into().unwrap(),
     );
     let program: BpfProgram = filter.unwrap().try_into().unwrap();
-    unsafe {
-        command.pre_exec(move || seccompiler::apply_filter(&program).map_err(std::io::Error::other))
-    };
+    unsafe { command.pre_exec(move || seccompiler::apply_filter(&program).map_err(std::io::Error::other)) };
     command
 }
 
 #[test]
 fn without_pidfds_it_polls() {
-    for (calls, errno) in [(PIDFD_CALLS, ENOSYS), (PIDFD_CALLS, EPERM), (&PIDFD_CALLS[1..], EPERM)]
-    {
+    for (calls, errno) in [(PIDFD_CALLS, ENOSYS), (PIDFD_CALLS, EPERM), (&PIDFD_CALLS[1..], EPERM)] {
         let (port, hung) = (Port::new(), Port::new());
-        let (service, stuck) = (
-            standin(format!("{} drain-ms=100", port.served())),
-            standin(format!("{} hang", hung.served())),
-        );
+        let (service, stuck) =
+            (standin(format!("{} drain-ms=100", port.served())), standin(format!("{} hang", hung.served())));
         run(&mut gstop_refused(calls, errno, format!("--interval 1h -t 3h {port}"))).exits(0);
         run(&mut gstop_refused(calls, errno, format!("--fail-on-kill -t 0.1 {hung}"))).exits(4);
         service.assert_stopped_gracefully();
@@ -50,11 +45,9 @@ fn without_pidfds_it_polls() {
 #[test]
 fn without_sock_diag_it_reads_the_tables() {
     let port = Port::new();
-    let servers =
-        [standin(format!("listen={}", port.address())), standin(format!("listen=[::1]:{port}"))];
+    let servers = [standin(format!("listen={}", port.address())), standin(format!("listen=[::1]:{port}"))];
     let client = standin(format!("connect={}", port.address()));
-    let refused =
-        |flags| run(&mut gstop_refused(&[libc::SYS_socket], EACCES, format!("{flags} {port}")));
+    let refused = |flags| run(&mut gstop_refused(&[libc::SYS_socket], EACCES, format!("{flags} {port}")));
     refused("").exits(3).says(port.address()).says(format!("[::1]:{port}"));
     refused("--any -v --json").exits(0).spares(client.pid(), "client");
     servers.iter().for_each(Started::assert_stopped_gracefully);
@@ -65,10 +58,7 @@ fn without_sock_diag_it_reads_the_tables() {
 fn without_ipv6_it_is_a_normal_stop() {
     let port = Port::new();
     let service = standin(port.served());
-    let strace = command(
-        "strace",
-        format!("-f -P /proc/net/tcp6 -e inject=openat:error=ENOENT {GSTOP} {port}"),
-    );
+    let strace = command("strace", format!("-f -P /proc/net/tcp6 -e inject=openat:error=ENOENT {GSTOP} {port}"));
     run(&mut refuse(&[libc::SYS_socket], EACCES, strace)).exits(0).says("(INJECTED)");
     service.assert_stopped_gracefully();
 }

@@ -7,10 +7,7 @@ fn an_undeclared_listener_is_named_with_a_command_that_stops_it() {
     let port = Port::new();
     let server = standin(format!("listen={}", port.address()));
     gstop(format!("-n {port}")).exits(3);
-    let advice = gstop(format!("--if-running {port}"))
-        .exits(3)
-        .says(format!("PID {}", server.pid()))
-        .advice();
+    let advice = gstop(format!("--if-running {port}")).exits(3).says(format!("PID {}", server.pid())).advice();
     server.assert_untouched();
     assert_eq!(advice, format!("gstop --any {port}"));
     run(&mut bash(advice)).exits(0);
@@ -20,8 +17,7 @@ fn an_undeclared_listener_is_named_with_a_command_that_stops_it() {
 #[test]
 fn an_old_instance_in_the_way_of_a_starting_service_is_exit_3() {
     let port = Port::new();
-    let (old, starting) =
-        (standin(format!("listen={}", port.address())), standin(format!("--server.port={port}")));
+    let (old, starting) = (standin(format!("listen={}", port.address())), standin(format!("--server.port={port}")));
     gstop(&port).exits(3).says(format!("standin (PID {}) listens", old.pid()));
     starting.assert_stopped_gracefully();
     old.assert_untouched();
@@ -41,10 +37,7 @@ fn a_listener_on_another_address_is_not_in_the_way() {
 fn any_covers_ipv6_and_a_listener_behind_many_descriptors_but_not_udp() {
     // The port's lock is a UDP socket of this test, so a search that took UDP would report it.
     let port = Port::new();
-    let servers = [
-        standin(format!("listen=[::1]:{port}")),
-        standin(format!("files=200 listen={}", port.address())),
-    ];
+    let servers = [standin(format!("listen=[::1]:{port}")), standin(format!("files=200 listen={}", port.address()))];
     gstop(format!("--any --json {port}")).exits(0).prints(r#""spared":[]"#);
     servers.iter().for_each(Started::assert_stopped_gracefully);
 }
@@ -53,13 +46,9 @@ fn any_covers_ipv6_and_a_listener_behind_many_descriptors_but_not_udp() {
 fn a_process_on_two_ports_gets_one_signal() {
     let (port, management) = (Port::new(), Port::new());
     for flags in ["", "--any"] {
-        let service =
-            standin(format!("{} listen={} drain-ms=100", port.served(), management.address()));
+        let service = standin(format!("{} listen={} drain-ms=100", port.served(), management.address()));
         gstop(format!("-n {flags} {port} {management}")).exits(0);
-        assert_eq!(
-            gstop(format!("{flags} {port} {management}")).exits(0).stdout.lines().count(),
-            1
-        );
+        assert_eq!(gstop(format!("{flags} {port} {management}")).exits(0).stdout.lines().count(), 1);
         service.assert_stopped_gracefully();
     }
 }
@@ -72,8 +61,7 @@ fn the_list_is_aligned_and_tells_what_needs_any() {
         standin(format!("--server.port={starting}")),
         standin(format!("listen={}", plain.address())),
         Started::new(
-            command(&STANDIN, format!("listen={}", by_variable.address()))
-                .env("SERVER_PORT", by_variable.to_string()),
+            command(&STANDIN, format!("listen={}", by_variable.address())).env("SERVER_PORT", by_variable.to_string()),
         )
         .ready(1),
     ];

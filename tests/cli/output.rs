@@ -11,18 +11,9 @@ fn json_has_the_documented_keys_and_only_those() {
     let (port, idle) = (Port::new(), Port::new());
     let service = standin(port.served());
     let document = gstop(format!("--json -v {port} {idle}")).exits(0).json();
-    let entry = |port: &Port| {
-        document["ports"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .find(|entry| entry["port"] == port.number)
-            .unwrap()
-    };
-    assert_eq!(
-        *entry(&idle),
-        json!({"port": idle.number, "outcome": "not_running", "processes": [], "spared": []})
-    );
+    let entry =
+        |port: &Port| document["ports"].as_array().unwrap().iter().find(|entry| entry["port"] == port.number).unwrap();
+    assert_eq!(*entry(&idle), json!({"port": idle.number, "outcome": "not_running", "processes": [], "spared": []}));
     assert_eq!(entry(&port)["outcome"], "stopped");
     let process = &entry(&port)["processes"][0];
     let expected = json!({"pid": service.pid(), "name": "standin", "matched_by": "argument", "outcome": "exited", "signals": ["SIGTERM"]});
@@ -30,10 +21,7 @@ fn json_has_the_documented_keys_and_only_those() {
         assert_eq!(process[key], *value);
     }
     let reference = std::fs::read_to_string(format!("{ROOT}/docs/reference.md")).unwrap();
-    for key in [&document, entry(&port), process]
-        .into_iter()
-        .flat_map(|object| object.as_object().unwrap().keys())
-    {
+    for key in [&document, entry(&port), process].into_iter().flat_map(|object| object.as_object().unwrap().keys()) {
         assert!(reference.contains(&format!("`{key}`")), "{key} is not in docs/reference.md");
     }
 }
@@ -58,11 +46,7 @@ fn no_output_holds_a_secret_or_a_control_code() {
     );
     let _service = Started::new(java.env("PASSWORD", "hunter2")).ready(1);
     for flags in ["-l", "-l --json", "-nv", "-v --json --no-kill -t 0", "-v -t 0.1"] {
-        gstop(format!("{flags} {port}"))
-            .never_says("hunter2")
-            .never_says("\x1b")
-            .never_says("\nb.jar")
-            .prints("[2J");
+        gstop(format!("{flags} {port}")).never_says("hunter2").never_says("\x1b").never_says("\nb.jar").prints("[2J");
     }
 }
 
@@ -85,13 +69,7 @@ fn a_log_gets_a_plain_progress_line() {
     let waiting = start_gstop(&port);
     waiting.until_says("waiting for standin", 1);
     service.release();
-    let run = waiting
-        .finish()
-        .exits(0)
-        .says("s used, ")
-        .says("s left, ")
-        .never_says("\x1b")
-        .never_says("\r");
+    let run = waiting.finish().exits(0).says("s used, ").says("s left, ").never_says("\x1b").never_says("\r");
     if cfg!(target_os = "linux") {
         run.says("2 connections open");
     }
@@ -105,20 +83,15 @@ fn closed_or_full_output_does_not_change_the_stop() {
     for redirection in redirections {
         let port = Port::new();
         let service = standin(format!("{} hang", port.served()));
-        run(&mut bash(format!(
-            "ulimit -f 0; exec gstop -v -t 0.1 --fail-on-kill {port} {redirection}"
-        )))
-        .exits(4);
+        run(&mut bash(format!("ulimit -f 0; exec gstop -v -t 0.1 --fail-on-kill {port} {redirection}"))).exits(4);
         assert!(!service.is_running());
     }
     let (port, (reader, writer)) = (Port::new(), std::io::pipe().unwrap());
     let service = standin(port.served());
     drop(reader);
-    Started::with(&mut command(GSTOP, &port), |gstop| {
-        _ = gstop.stdout(writer.try_clone().unwrap()).stderr(writer)
-    })
-    .finish()
-    .exits(0);
+    Started::with(&mut command(GSTOP, &port), |gstop| _ = gstop.stdout(writer.try_clone().unwrap()).stderr(writer))
+        .finish()
+        .exits(0);
     service.assert_stopped_gracefully();
 }
 

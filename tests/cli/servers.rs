@@ -19,8 +19,7 @@ if (cluster.isPrimary) {
   }).listen(process.env.PORT, () => console.log('worker ready'));
 }"#;
 
-const SINGLE: &str =
-    "require('http').createServer((_, response) => response.end('up')).listen(process.env.PORT)";
+const SINGLE: &str = "require('http').createServer((_, response) => response.end('up')).listen(process.env.PORT)";
 
 const WSGI: &str = r#"
 import os, time
@@ -34,10 +33,7 @@ def app(environ, start):
 
 fn serve(folder: &Folder, port: &Port, script: impl std::fmt::Display) -> Started {
     let server = Started::new(
-        bash(script)
-            .current_dir(folder.path(""))
-            .env("PORT", port.to_string())
-            .env("HOME", folder.path("")),
+        bash(script).current_dir(folder.path("")).env("PORT", port.to_string()).env("HOME", folder.path("")),
     );
     port.until_answering();
     server
@@ -54,10 +50,7 @@ fn assert_drains(server: &Started, folder: &Folder, port: &Port, count: usize, f
     // The first line of progress shows that the drain has outlasted any signal sent at the start.
     stopping.until_says(&format!("{count} connections open"), 1);
     folder.write("release", "");
-    assert_eq!(
-        requests.into_iter().map(Request::status).collect::<Vec<_>>(),
-        vec![Some(200); count]
-    );
+    assert_eq!(requests.into_iter().map(Request::status).collect::<Vec<_>>(), vec![Some(200); count]);
     let run = stopping.finish().exits(0).never_says("warning");
     assert!(port.is_free() && run.stderr.matches("sent SIG").count() == 1, "{run}");
     run
@@ -77,14 +70,9 @@ fn a_node_cluster_answers_every_request() {
     on_private_host(|| {
         for is_declared in [true, false] {
             let (folder, port) = (Folder::new(), Port::new());
-            let (argument, flags) =
-                if is_declared { ("--server.port=$PORT", "") } else { ("", "--any") };
-            let server = serve(
-                &folder,
-                &port,
-                format!("exec node {} {argument}", folder.write("app.js", CLUSTER)),
-            )
-            .ready(3);
+            let (argument, flags) = if is_declared { ("--server.port=$PORT", "") } else { ("", "--any") };
+            let server =
+                serve(&folder, &port, format!("exec node {} {argument}", folder.write("app.js", CLUSTER))).ready(3);
             assert_eq!(assert_drains(&server, &folder, &port, 15, flags).stdout.lines().count(), 4);
         }
     });
@@ -97,9 +85,7 @@ fn npm_is_a_wrapper_although_it_runs_on_node_too() {
         let (folder, port) = (Folder::new(), Port::new());
         folder.write("app.js", CLUSTER);
         folder.write("package.json", r#"{"scripts": {"start": "node app.js"}}"#);
-        let server =
-            serve(&folder, &port, "exec npm --no-update-notifier start -- --server.port=$PORT")
-                .ready(3);
+        let server = serve(&folder, &port, "exec npm --no-update-notifier start -- --server.port=$PORT").ready(3);
         assert_drains(&server, &folder, &port, 3, "");
     });
 }
@@ -129,14 +115,11 @@ fn nginx_drains_on_quit() {
         );
         let settings = folder.write(
             "nginx.conf",
-            &format!(
-                "pid nginx.pid; worker_processes 2; events {{}} http {{ access_log off; {site} }}"
-            ),
+            &format!("pid nginx.pid; worker_processes 2; events {{}} http {{ access_log off; {site} }}"),
         );
         let upstream = TcpListener::bind(upstream.address()).unwrap();
         let _daemon = serve(&folder, &port, format!("nginx -e stderr -p $PWD -c {settings}"));
-        let (request, (mut relayed, _)) =
-            (port.request("/slow").unwrap(), upstream.accept().unwrap());
+        let (request, (mut relayed, _)) = (port.request("/slow").unwrap(), upstream.accept().unwrap());
         let advice = gstop(&port).exits(3).says("--any --signal SIGQUIT").advice();
         let stopping = Started::new(&mut bash(advice));
         until("nginx to close its listener", || port.is_free());
@@ -144,11 +127,7 @@ fn nginx_drains_on_quit() {
         relayed.write_all(b"HTTP/1.0 200 OK\r\nContent-Length: 0\r\n\r\n").unwrap();
         assert_eq!(request.status(), Some(200));
         let run = stopping.finish().exits(0);
-        assert_eq!(
-            (run.stdout.matches("stopped nginx").count(), run.stderr.lines().count()),
-            (3, 1),
-            "{run}"
-        );
+        assert_eq!((run.stdout.matches("stopped nginx").count(), run.stderr.lines().count()), (3, 1), "{run}");
     });
 }
 
@@ -158,7 +137,8 @@ fn streamlit_declares_its_port_with_a_space() {
     on_private_host(|| {
         let (folder, port) = (Folder::new(), Port::new());
         folder.write("page.py", "");
-        let options = "--server.port $PORT --server.address 127.0.0.1 --server.headless true --browser.gatherUsageStats false";
+        let options =
+            "--server.port $PORT --server.address 127.0.0.1 --server.headless true --browser.gatherUsageStats false";
         let server = serve(&folder, &port, format!("exec streamlit run page.py {options}"));
         gstop(&port).exits(0).prints("streamlit (PID").never_says("SIGKILL");
         server.finish().prints("Stopping");
@@ -185,11 +165,7 @@ fn under_supervisord_the_advice_stops_it() {
                 gstop(&port).says("may restart").says("stop shop:orders");
                 port.until_answering();
             }
-            assert_advice_works(
-                &folder,
-                &port,
-                gstop(format!("--settle 1m {port}")).exits(3).says("supervisorctl"),
-            );
+            assert_advice_works(&folder, &port, gstop(format!("--settle 1m {port}")).exits(3).says("supervisorctl"));
         }
     });
 }
@@ -198,21 +174,13 @@ fn under_supervisord_the_advice_stops_it() {
 #[ignore = "needs root and pm2"]
 fn under_pm2_the_advice_stops_it() {
     on_private_host(|| {
-        for (options, flags) in [
-            ("-- --server.port=$PORT", "--settle 1m"),
-            ("", ""),
-            ("", "--any --settle 1m"),
-            ("-i 2", "--any"),
-        ] {
+        for (options, flags) in
+            [("-- --server.port=$PORT", "--settle 1m"), ("", ""), ("", "--any --settle 1m"), ("-i 2", "--any")]
+        {
             let (folder, port) = (Folder::new(), Port::new());
-            let script =
-                format!("pm2 start {} --name orders {options}", folder.write("app.js", SINGLE));
+            let script = format!("pm2 start {} --name orders {options}", folder.write("app.js", SINGLE));
             serve(&folder, &port, script).finish().exits(0);
-            assert_advice_works(
-                &folder,
-                &port,
-                gstop(format!("{flags} {port}")).exits(3).says("`pm2 stop orders`"),
-            );
+            assert_advice_works(&folder, &port, gstop(format!("{flags} {port}")).exits(3).says("`pm2 stop orders`"));
             run(bash("pm2 kill").env("HOME", folder.path(""))).exits(0);
         }
     });
@@ -240,11 +208,8 @@ fn under_runit_the_advice_stops_it() {
 #[ignore = "needs root and Node"]
 fn under_a_while_true_script_the_advice_stops_it() {
     on_private_host(|| {
-        for (call, flags) in [
-            ("node app.js --server.port=$PORT", ""),
-            ("bash inner.sh", ""),
-            ("node app.js", "--any"),
-        ] {
+        for (call, flags) in [("node app.js --server.port=$PORT", ""), ("bash inner.sh", ""), ("node app.js", "--any")]
+        {
             let (folder, port) = (Folder::new(), Port::new());
             folder.write("app.js", SINGLE);
             folder.write("inner.sh", "sleep 0.1; node app.js --server.port=$PORT; exit");
@@ -272,11 +237,7 @@ fn under_systemd_the_advice_stops_it_and_an_orphan_is_not_taken_for_a_unit() {
         unit("orders", format!("Restart=always\nExecStart={} {}", *STANDIN, port.served()));
         unit(
             "jenkins",
-            format!(
-                "ExecStart=/bin/sh -c 'sleep 0.1; (setsid {} {} &); exec sleep 600'",
-                *STANDIN,
-                orphans.served()
-            ),
+            format!("ExecStart=/bin/sh -c 'sleep 0.1; (setsid {} {} &); exec sleep 600'", *STANDIN, orphans.served()),
         );
         folder.write(
             ".config/systemd/user/test.target",
@@ -295,14 +256,12 @@ fn under_systemd_the_advice_stops_it_and_an_orphan_is_not_taken_for_a_unit() {
                     .env_remove("XDG_CONFIG_HOME"),
             )
         };
-        let manager = as_user(format!(
-            "echo $$ > {group}/cgroup.procs && exec /lib/systemd/systemd --user --unit=test.target"
-        ));
+        let manager =
+            as_user(format!("echo $$ > {group}/cgroup.procs && exec /lib/systemd/systemd --user --unit=test.target"));
         until("both services", || !port.is_free() && !orphans.is_free() || !manager.is_running());
 
         let (orphan, refusal) = (gstop(&orphans), gstop(format!("--settle 1m {port}")));
-        let (advised, afterwards) =
-            (as_user(refusal.advice()).finish(), gstop(format!("--settle 1 {port}")));
+        let (advised, afterwards) = (as_user(refusal.advice()).finish(), gstop(format!("--settle 1 {port}")));
         as_user("systemctl --user stop jenkins".to_owned()).finish();
         drop(manager);
         succeed(&mut bash(format!("find {group} -depth -type d -delete")));

@@ -4,9 +4,7 @@ use crate::support::*;
 fn the_calling_shell_lives() {
     let port = Port::new();
     let service = standin(port.served());
-    run(&mut bash(format!("gstop {port}; echo --server.port={port}")))
-        .exits(0)
-        .prints(format!("--server.port={port}"));
+    run(&mut bash(format!("gstop {port}; echo --server.port={port}"))).exits(0).prints(format!("--server.port={port}"));
     service.assert_stopped_gracefully();
 }
 
@@ -19,11 +17,8 @@ fn a_deploy_and_the_one_queued_behind_it_live() {
     );
     std::fs::create_dir(folder.path("lock")).unwrap();
     let path = folder.write("deploy.sh", &script);
-    let deploys = [path.as_str(), "./deploy.sh"].map(|path| {
-        Started::new(
-            bash(format!("exec bash {path} --server.port={port}")).current_dir(folder.path("")),
-        )
-    });
+    let deploys = [path.as_str(), "./deploy.sh"]
+        .map(|path| Started::new(bash(format!("exec bash {path} --server.port={port}")).current_dir(folder.path(""))));
     for deploy in &deploys {
         deploy.until_says("queued", 1);
     }
@@ -57,10 +52,7 @@ fn the_rest_of_the_pipeline_lives_but_not_a_service_in_the_same_group() {
         .unwrap();
     until("the reader", || gstop(format!("-n {port}")).stdout.contains(&format!("PID {reader}")));
     folder.write("go", "");
-    script
-        .finish()
-        .exits(0)
-        .says(format!(r#"{{"pid":{reader},"name":"standin","reason":"caller"}}"#));
+    script.finish().exits(0).says(format!(r#"{{"pid":{reader},"name":"standin","reason":"caller"}}"#));
     assert_eq!(script.logged("done"), script.children());
 }
 
@@ -106,18 +98,14 @@ fn a_draining_service_that_calls_itself_is_no_client() {
     let service = standin(format!("{} connections=1 close hang", port.served()));
     service.signal(Signal::SIGTERM);
     until("the listener to close", || port.is_free());
-    gstop(format!("-n {port}"))
-        .exits(0)
-        .prints(format!("would stop standin (PID {})", service.pid()));
+    gstop(format!("-n {port}")).exits(0).prints(format!("would stop standin (PID {})", service.pid()));
 }
 
 #[test]
 fn carriers_and_bystanders_live() {
     let (folder, port) = (Folder::new(), Port::new());
-    let start = |name| {
-        Started::new(&mut command(&folder.copy(&STANDIN, name), format!("--server.port={port}")))
-            .ready(1)
-    };
+    let start =
+        |name| Started::new(&mut command(&folder.copy(&STANDIN, name), format!("--server.port={port}"))).ready(1);
     let carrier = start("ssh");
     gstop(format!("--json {port}")).exits(1).spares(carrier.pid(), "carrier");
     let (service, bystander) = (standin(port.served()), start("report"));
@@ -132,10 +120,7 @@ fn a_wrapper_is_given_time_to_finish() {
     let (folder, port) = (Folder::new(), Port::new());
     let script = folder.write("start.sh", "$STANDIN \"$@\"; sleep 0.2; echo cleaned up");
     let wrapper = Started::new(&mut bash(format!("exec bash {script} {}", port.served()))).ready(1);
-    gstop(format!("--json {port}"))
-        .exits(0)
-        .spares(wrapper.pid(), "wrapper")
-        .never_says("may restart");
+    gstop(format!("--json {port}")).exits(0).spares(wrapper.pid(), "wrapper").never_says("may restart");
     assert!(wrapper.stdout().contains("cleaned up"));
 }
 

@@ -7,10 +7,7 @@ use crate::support::*;
 fn a_closed_port_is_not_an_exit() {
     let port = Port::new();
     let service = standin(format!("{} close drain-ms=2000", port.served()));
-    gstop(&port)
-        .exits(0)
-        .prints(format!("stopped standin (PID {})", service.pid()))
-        .never_says("SIGKILL");
+    gstop(&port).exits(0).prints(format!("stopped standin (PID {})", service.pid())).never_says("SIGKILL");
     service.assert_stopped_gracefully();
 }
 
@@ -36,15 +33,10 @@ fn a_suspended_service_runs_its_hook() {
 fn sigkill_comes_at_the_timeout_and_not_before() {
     let port = Port::new();
     let service = standin(format!("{} hang", port.served()));
-    let run = run(command(GSTOP, format!("--json {port}")).env("GSTOP_TIMEOUT", "0.5"))
-        .exits(0)
-        .says("SIGKILL");
+    let run = run(command(GSTOP, format!("--json {port}")).env("GSTOP_TIMEOUT", "0.5")).exits(0).says("SIGKILL");
     let entry = &run.json()["ports"][0];
     assert_eq!(entry["outcome"], "killed");
-    assert!(
-        entry["processes"][0]["seconds"].as_f64().unwrap() >= 0.5
-            && run.elapsed >= Duration::from_millis(500)
-    );
+    assert!(entry["processes"][0]["seconds"].as_f64().unwrap() >= 0.5 && run.elapsed >= Duration::from_millis(500));
     assert_eq!(service.signals_to(service.pid()), ["SIGTERM"]);
     assert_eq!(service.finish().status.signal(), Some(9));
 }
@@ -53,10 +45,8 @@ fn sigkill_comes_at_the_timeout_and_not_before() {
 fn no_kill_leaves_it_draining_and_signal_0_waits_for_it() {
     let port = Port::new();
     let service = standin(format!("{} hang", port.served()));
-    let advice = gstop(format!("--no-kill -t 0.1 {port}"))
-        .exits(3)
-        .says(format!("PID {}", service.pid()))
-        .says("--signal 0");
+    let advice =
+        gstop(format!("--no-kill -t 0.1 {port}")).exits(3).says(format!("PID {}", service.pid())).says("--signal 0");
     let waiting = start_gstop(format!("-v -s 0 {port}"));
     waiting.until_says("will stop", 1);
     service.release();
@@ -132,8 +122,7 @@ fn an_interrupt_ends_the_wait_kills_nothing_and_is_passed_on() {
         let waiting = start_gstop(format!("--json {port}"));
         service.until_says("got SIGTERM", 1);
         waiting.signal(interrupt);
-        let run =
-            waiting.finish().says(format!("standin (PID {}) is still draining", service.pid()));
+        let run = waiting.finish().says(format!("standin (PID {}) is still draining", service.pid()));
         assert_eq!(run.status.signal(), Some(interrupt as i32));
         assert_eq!(run.json()["interrupted"], interrupt.as_str());
         assert_eq!(run.json()["ports"][0]["outcome"], "failed");
@@ -171,11 +160,8 @@ fn two_gstops_at_once_both_see_the_stop() {
 #[test]
 fn settle_names_what_came_back_and_its_parent_and_the_advice_works() {
     let port = Port::new();
-    let script = Started::new(&mut bash(format!(
-        "while true; do $STANDIN {}; sleep 0.5; done",
-        port.served()
-    )))
-    .ready(1);
+    let script =
+        Started::new(&mut bash(format!("while true; do $STANDIN {}; sleep 0.5; done", port.served()))).ready(1);
     let advice = gstop(format!("--settle 1h {port}"))
         .exits(3)
         .says("came back")
@@ -183,10 +169,7 @@ fn settle_names_what_came_back_and_its_parent_and_the_advice_works() {
         .advice();
     run(&mut bash(advice)).exits(0);
     assert!(!script.is_running());
-    assert!(
-        gstop(format!("--if-running --settle 0.7 {port}")).exits(0).elapsed
-            >= Duration::from_millis(700)
-    );
+    assert!(gstop(format!("--if-running --settle 0.7 {port}")).exits(0).elapsed >= Duration::from_millis(700));
 }
 
 #[test]
@@ -196,10 +179,6 @@ fn settle_sees_a_plain_listener_too() {
     let waiting = start_gstop(format!("--settle 1h {port}"));
     waiting.until_says("stopped", 1);
     let new = standin(format!("listen={}", port.address()));
-    waiting
-        .finish()
-        .exits(3)
-        .says(format!("PID {}", new.pid()))
-        .says(format!("PID {}", std::process::id()));
+    waiting.finish().exits(3).says(format!("PID {}", new.pid())).says(format!("PID {}", std::process::id()));
     new.assert_untouched();
 }

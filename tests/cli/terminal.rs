@@ -81,18 +81,29 @@ fn ctrl_c_erases_the_live_line_and_no_color_is_honoured() {
 #[ignore = "needs root, tmux, bash-completion, zsh and fish"]
 fn tab_offers_the_running_services_in_each_shell() {
     on_private_host(|| {
-        let _services = [
-            standin("--server.port=8081"),
-            standin("--server.port=8082"),
-            standin("listen=127.0.0.1:7070"),
-        ];
+        let _services =
+            [standin("--server.port=8081"), standin("--server.port=8082"), standin("listen=127.0.0.1:7070")];
         for (shell, setup, has_names) in [
             ("bash --norc", format!("bind 'set show-all-if-ambiguous on'; . {ROOT}/completions/gstop.bash"), false),
-            ("zsh -f", format!("fpath=({ROOT}/completions $fpath); autoload compinit; compinit -u; unsetopt listambiguous"), true),
-            ("zsh -f", "autoload compinit; compinit -u; unsetopt listambiguous; source <(gstop --generate zsh)".to_owned(), true),
+            (
+                "zsh -f",
+                format!("fpath=({ROOT}/completions $fpath); autoload compinit; compinit -u; unsetopt listambiguous"),
+                true,
+            ),
+            (
+                "zsh -f",
+                "autoload compinit; compinit -u; unsetopt listambiguous; source <(gstop --generate zsh)".to_owned(),
+                true,
+            ),
             ("fish --no-config", format!("source {ROOT}/completions/gstop.fish"), true),
         ] {
-            for (typed, offered) in [("gstop ", "8082"), ("gstop -t 5 8081 80", "8082"), ("gstop --any 7", "7070"), ("gstop --fail", "--fail-on-kill"), ("gstop --generate ma", "generate man")] {
+            for (typed, offered) in [
+                ("gstop ", "8082"),
+                ("gstop -t 5 8081 80", "8082"),
+                ("gstop --any 7", "7070"),
+                ("gstop --fail", "--fail-on-kill"),
+                ("gstop --generate ma", "generate man"),
+            ] {
                 let terminal = Terminal::new(100, shell);
                 terminal.press(&format!("{setup}; clear; printf 'set%s\\n' up"), "Enter");
                 terminal.until_shows("setup");
@@ -104,7 +115,10 @@ fn tab_offers_the_running_services_in_each_shell() {
                         terminal.press("", "Tab");
                     }
                     let screen = terminal.until_shows(offered);
-                    assert!(screen.contains("8081") && !screen.contains("7070") && screen.contains("standin") == has_names, "{shell}: {screen}");
+                    assert!(
+                        screen.contains("8081") && !screen.contains("7070") && screen.contains("standin") == has_names,
+                        "{shell}: {screen}"
+                    );
                 }
                 terminal.until_shows(offered);
             }

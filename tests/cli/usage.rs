@@ -51,11 +51,9 @@ fn nothing_running_is_exit_1_and_mentions_if_running() {
 fn if_running_twice_under_set_e() {
     let port = Port::new();
     let service = standin(port.served());
-    run(&mut bash(format!(
-        "set -e; gstop --if-running {port}; gstop --if-running {port}; echo after"
-    )))
-    .exits(0)
-    .prints("after");
+    run(&mut bash(format!("set -e; gstop --if-running {port}; gstop --if-running {port}; echo after")))
+        .exits(0)
+        .prints("after");
     service.assert_stopped_gracefully();
 }
 
@@ -69,10 +67,7 @@ fn committed_man_page_and_completions_are_current() {
     ] {
         let committed = std::fs::read_to_string(format!("{ROOT}/{path}")).unwrap();
         let generated = gstop(format!("--generate {what}")).exits(0).stdout;
-        assert!(
-            generated == committed,
-            "out of date; run: cargo run -- --generate {what} > {path}"
-        );
+        assert!(generated == committed, "out of date; run: cargo run -- --generate {what} > {path}");
     }
 }
 

@@ -13,9 +13,8 @@ fn host(folder: &Folder, number: u8, behaviour: &str) -> Started {
         /usr/sbin/sshd -D -e -f {}; exit",
         folder.path("sshd_config")
     );
-    let host = Started::new(
-        bash("exec unshare -pfn --kill-child --mount-proc sh -c \"$INSIDE\"").env("INSIDE", inside),
-    );
+    let host =
+        Started::new(bash("exec unshare -pfn --kill-child --mount-proc sh -c \"$INSIDE\"").env("INSIDE", inside));
     let network = |pid: &str| std::fs::read_link(format!("/proc/{pid}/ns/net")).unwrap();
     until("its own network", || network(&host.pid().to_string()) != network("self"));
     succeed(&mut bash(format!(
@@ -51,9 +50,15 @@ fn the_playbook_rolls_reports_truthfully_and_halts_at_the_hung_host() {
     on_private_host(|| {
         let folder = Folder::new();
         let options = keys(&folder);
-        let hosts =
-            [host(&folder, 1, "drain-ms=200"), host(&folder, 2, "hang"), host(&folder, 3, "")];
-        folder.write("inventory", &(1..=3).map(|number| format!("web{number} ansible_host=10.99.{number}.2 ansible_python_interpreter=/usr/bin/python3\n")).collect::<String>());
+        let hosts = [host(&folder, 1, "drain-ms=200"), host(&folder, 2, "hang"), host(&folder, 3, "")];
+        folder.write(
+            "inventory",
+            &(1..=3)
+                .map(|number| {
+                    format!("web{number} ansible_host=10.99.{number}.2 ansible_python_interpreter=/usr/bin/python3\n")
+                })
+                .collect::<String>(),
+        );
         folder.copy(&format!("{dist}/gstop"), "gstop");
         folder.copy(&format!("{ROOT}/docs/rolling-stop.yml"), "rolling-stop.yml");
         let play = |flags: &str| -> (Option<i32>, Vec<String>) {
@@ -61,24 +66,13 @@ fn the_playbook_rolls_reports_truthfully_and_halts_at_the_hung_host() {
                 "{} -e gstop_timeout=1 -e gstop_folder=$PWD {flags}",
                 recipe("A fleet, with Ansible").trim()
             ));
-            ansible
-                .current_dir(folder.path(""))
-                .env("HOME", folder.path(""))
-                .env("LC_ALL", "C.UTF-8");
+            ansible.current_dir(folder.path("")).env("HOME", folder.path("")).env("LC_ALL", "C.UTF-8");
             let run = run(ansible
                 .env("ANSIBLE_SSH_ARGS", &options)
                 .env("ANSIBLE_PIPELINING", "1")
                 .env("ANSIBLE_REMOTE_TEMP", folder.path("remote")));
-            let recap = run
-                .stdout
-                .split_once("PLAY RECAP")
-                .unwrap_or_else(|| panic!("{run}"))
-                .1
-                .lines()
-                .skip(1);
-            let is_kept = |word: &&str| {
-                ["web", "changed", "failed"].iter().any(|start| word.starts_with(start))
-            };
+            let recap = run.stdout.split_once("PLAY RECAP").unwrap_or_else(|| panic!("{run}")).1.lines().skip(1);
+            let is_kept = |word: &&str| ["web", "changed", "failed"].iter().any(|start| word.starts_with(start));
             let recap = recap
                 .filter(|line| !line.is_empty())
                 .map(|line| line.split_whitespace().filter(is_kept).collect::<Vec<_>>().join(" "));
@@ -98,15 +92,9 @@ fn the_playbook_rolls_reports_truthfully_and_halts_at_the_hung_host() {
         assert_eq!((status, signals(), hosts[0].logged("done").len()), (Some(2), [1, 1, 0], 1));
 
         let (status, recap) = play("");
-        assert_eq!(
-            recap,
-            ["web1 changed=0 failed=0", "web2 changed=0 failed=0", "web3 changed=1 failed=0"]
-        );
+        assert_eq!(recap, ["web1 changed=0 failed=0", "web2 changed=0 failed=0", "web3 changed=1 failed=0"]);
         assert_eq!((status, signals()), (Some(0), [1, 1, 1]));
-        assert_eq!(
-            succeed(&mut command("find", format!("{} -name 'gstop.*'", folder.path("")))),
-            ""
-        );
+        assert_eq!(succeed(&mut command("find", format!("{} -name 'gstop.*'", folder.path("")))), "");
     });
 }
 
@@ -119,10 +107,7 @@ fn the_ssh_recipe_passes_the_status_on() {
         let options = keys(&folder);
         let web = host(&folder, 1, "drain-ms=200");
         let over_ssh = |line: String| {
-            run(&mut bash(
-                line.replace("ssh ", &format!("ssh {options} "))
-                    .replace("deploy@web1", "10.99.1.2"),
-            ))
+            run(&mut bash(line.replace("ssh ", &format!("ssh {options} ")).replace("deploy@web1", "10.99.1.2")))
         };
         over_ssh(recipe("Over ssh")).exits(0).prints("stopped standin");
         over_ssh(recipe("Over ssh").replace("--if-running", "")).exits(1);
@@ -159,9 +144,6 @@ fn the_deploy_and_teardown_recipes_work() {
                 .prints("stopped standin");
         }
         let _stranger = standin("listen=0.0.0.0:8080");
-        shell(recipe("A CI teardown").replace("./run-tests", "true"))
-            .finish()
-            .exits(0)
-            .says("error");
+        shell(recipe("A CI teardown").replace("./run-tests", "true")).finish().exits(0).says("error");
     });
 }

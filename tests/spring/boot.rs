@@ -1,7 +1,8 @@
 //! A real Spring Boot app, on each of its servers and started in each common way.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
+use std::process::Command;
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -12,25 +13,26 @@ const BOOT_4: &str = "4.2.0";
 
 /// The folder of the built project.
 fn project(server: &str, boot: &str) -> String {
-    static BUILT: Mutex<BTreeMap<String, ()>> = Mutex::new(BTreeMap::new());
+    static BUILT: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
     let folder = format!("{}/app-{server}-{boot}", env!("CARGO_TARGET_TMPDIR"));
     // One build at a time, since Maven's local repository has no locks.
-    BUILT
-        .lock()
-        .unwrap_or_else(|poisoned| poisoned.into_inner())
-        .entry(folder.clone())
-        .or_insert_with(|| {
-            succeed(&mut command("cp", format!("-RTu {ROOT}/tests/spring/app {folder}")));
-            succeed(
-                command("mvn", format!("-B -q package -P{server} -Dboot.version={boot}"))
-                    .current_dir(&folder),
-            );
-        });
+    let mut built = BUILT.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+    if built.insert(folder.clone()) {
+        succeed(&mut command("cp", format!("-RTu {ROOT}/tests/spring/app {folder}")));
+        succeed(command("mvn", format!("-B -q package -P{server} -Dboot.version={boot}")).current_dir(&folder));
+    }
     folder
 }
 
 fn jar(server: &str, boot: &str) -> String {
     format!("{}/target/app.jar", project(server, boot))
+}
+
+/// gstop as `cargo install` builds it.
+fn installed_gstop() -> String {
+    let root = format!("{}/installed", env!("CARGO_TARGET_TMPDIR"));
+    succeed(Command::new(env!("CARGO")).args(["install", "--locked", "--force", "--path", ROOT, "--root", &root]));
+    format!("{root}/bin/gstop")
 }
 
 struct App {
@@ -45,12 +47,8 @@ impl App {
         let (folder, port) = (Folder::new(), Port::new());
         prepare(&folder, &port);
         let mut shell = bash(script);
-        shell
-            .current_dir(folder.path(""))
-            .env("P", port.to_string())
-            .env("JAR", jar("tomcat", BOOT_3));
-        let process =
-            Started::new(shell.env("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -Xmx200m"));
+        shell.current_dir(folder.path("")).env("P", port.to_string()).env("JAR", jar("tomcat", BOOT_3));
+        let process = Started::new(shell.env("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -Xmx200m"));
         process.until_says("Started App", 1);
         Self { process, folder, port }
     }
@@ -72,11 +70,7 @@ impl App {
         self.process.until_says("Commencing graceful shutdown", 1);
         let mut newcomer = String::new();
         until("the server to turn new requests away", || {
-            newcomer = match self
-                .port
-                .request("/")
-                .and_then(|request| request.answer(Duration::from_secs(2)))
-            {
+            newcomer = match self.port.request("/").and_then(|request| request.answer(Duration::from_secs(2))) {
                 Ok(answer) => answer.lines().next().unwrap_or("closed").to_owned(),
                 Err(error) => error.kind().to_string(),
             };
@@ -85,11 +79,7 @@ impl App {
         assert!(stopping.is_running(), "{}", stopping.output());
         self.folder.write("release", "");
         let run = stopping.finish().exits(0).never_says("SIGKILL");
-        assert!(
-            self.port.is_free() && self.process.stdout().contains("hook finished"),
-            "{}",
-            self.process.output()
-        );
+        assert!(self.port.is_free() && self.process.stdout().contains("hook finished"), "{}", self.process.output());
         assert_eq!(requests.into_iter().map(Request::status).collect::<Vec<_>>(), [Some(200); 50]);
         (run, newcomer)
     }
@@ -98,10 +88,7 @@ impl App {
 fn loses_no_request(server: &str, boot: &str, name: &str, newcomer: &str) {
     let script = format!("exec java -jar {} --server.port=$P", jar(server, boot));
     let app = App::new(&script);
-    assert!(
-        app.process.stdout().contains(&format!("{name} started on port"))
-            && app.process.stdout().contains(boot)
-    );
+    assert!(app.process.stdout().contains(&format!("{name} started on port")) && app.process.stdout().contains(boot));
     assert_eq!(app.drain("").1.trim(), newcomer);
 
     // The control: the same requests are lost when the app is given no time.
@@ -169,23 +156,14 @@ fn a_deploy_script_restarts_the_app_with_the_installed_gstop() {
 #[ignore = "needs Java and Maven"]
 fn sigint_with_and_without_nohup() {
     App::new("exec java -jar $JAR --server.port=$P").drain("-s INT").0.says("sent SIGINT");
-    App::new("nohup java -jar $JAR --server.port=$P &")
-        .drain("-s INT")
-        .0
-        .says("ignores SIGINT; sent SIGTERM instead");
+    App::new("nohup java -jar $JAR --server.port=$P &").drain("-s INT").0.says("ignores SIGINT; sent SIGTERM instead");
 }
 
 #[test]
 #[ignore = "needs Java and Maven"]
 fn a_port_from_a_property_or_the_environment() {
-    App::new("exec java -Dserver.port=$P -jar $JAR")
-        .drain("--json")
-        .0
-        .prints(r#""matched_by":"property""#);
-    App::new("SERVER_PORT=$P exec java -jar $JAR")
-        .drain("--json")
-        .0
-        .prints(r#""matched_by":"environment""#);
+    App::new("exec java -Dserver.port=$P -jar $JAR").drain("--json").0.prints(r#""matched_by":"property""#);
+    App::new("SERVER_PORT=$P exec java -jar $JAR").drain("--json").0.prints(r#""matched_by":"environment""#);
 }
 
 #[test]
@@ -202,9 +180,7 @@ fn a_port_from_application_yml_needs_any() {
 #[ignore = "needs Java and Maven"]
 fn a_management_port_is_not_the_services_port() {
     let management = Port::new();
-    let app = App::new(&format!(
-        "exec java -jar $JAR --server.port=$P --management.server.port={management}"
-    ));
+    let app = App::new(&format!("exec java -jar $JAR --server.port=$P --management.server.port={management}"));
     gstop(&management).exits(3).says("--any");
     app.drain(&management.to_string());
     assert!(management.is_free());
@@ -238,10 +214,6 @@ fn a_timeout_shorter_than_a_request_is_explained() {
     let _request = app.slow_requests(1);
     println!(
         "{}",
-        gstop(format!("-t 6 {}", app.port))
-            .exits(0)
-            .says("was waiting for requests")
-            .says("1 connection open")
-            .stderr
+        gstop(format!("-t 6 {}", app.port)).exits(0).says("was waiting for requests").says("1 connection open").stderr
     );
 }

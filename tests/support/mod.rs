@@ -33,31 +33,16 @@ pub static STANDIN: LazyLock<String> = LazyLock::new(|| {
         let mut cargo = Command::new(env!("CARGO"));
         cargo.current_dir(ROOT).args(["build", "--example", "standin", "--message-format=json"]);
         let built = succeed(cargo.args((!cfg!(debug_assertions)).then_some("--release")));
-        let mut messages =
-            built.lines().map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap());
+        let mut messages = built.lines().map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap());
         messages.find_map(|message| Some(message["executable"].as_str()?.to_owned())).unwrap()
     })
 });
 
-/// gstop as `cargo install` builds it.
-pub fn installed_gstop() -> String {
-    let root = format!("{}/installed", env!("CARGO_TARGET_TMPDIR"));
-    succeed(
-        Command::new(env!("CARGO"))
-            .args(["install", "--locked", "--force", "--path", ROOT, "--root", &root]),
-    );
-    format!("{root}/bin/gstop")
-}
-
 /// Runs a helper program that must succeed, and returns its stdout.
 #[track_caller]
 pub fn succeed(command: &mut Command) -> String {
-    let output = command
-        .stdin(Stdio::null())
-        .output()
-        .unwrap_or_else(|error| panic!("{command:?}: {error}"));
-    let (stdout, stderr) =
-        (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    let output = command.stdin(Stdio::null()).output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
     assert!(output.status.success(), "{command:?}: {}\n{stdout}\n{stderr}", output.status);
     stdout.into_owned()
 }
@@ -67,9 +52,7 @@ pub fn until(what: impl fmt::Display, mut is_met: impl FnMut() -> bool) {
     let began = Instant::now();
     while !is_met() {
         assert!(began.elapsed() < PATIENCE, "gave up waiting for {what}");
-        thread::sleep(
-            (began.elapsed() / 10).clamp(Duration::from_millis(1), Duration::from_millis(20)),
-        );
+        thread::sleep((began.elapsed() / 10).clamp(Duration::from_millis(1), Duration::from_millis(20)));
     }
 }
 
@@ -83,9 +66,8 @@ impl Port {
     pub fn new() -> Self {
         static NEXT: AtomicU32 = AtomicU32::new(0);
         // Below the ephemeral range, so that no client's socket takes the port meanwhile.
-        let mut numbers = (0..12_000).map(|_| {
-            20_000 + (std::process::id() % 20 * 600 + NEXT.fetch_add(1, Ordering::SeqCst)) % 12_000
-        });
+        let mut numbers = (0..12_000)
+            .map(|_| 20_000 + (std::process::id() % 20 * 600 + NEXT.fetch_add(1, Ordering::SeqCst)) % 12_000);
         numbers.find_map(|number| Self::claim(number as u16)).unwrap()
     }
 
@@ -113,10 +95,7 @@ impl Port {
     /// Sends a request. The answer is read later, so it is in flight meanwhile.
     pub fn request(&self, path: &str) -> std::io::Result<Request> {
         let mut stream = TcpStream::connect_timeout(&self.address(), Duration::from_secs(2))?;
-        stream.write_all(
-            format!("GET {path} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n")
-                .as_bytes(),
-        )?;
+        stream.write_all(format!("GET {path} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n").as_bytes())?;
         Ok(Request(stream))
     }
 
@@ -192,11 +171,7 @@ impl Started {
     pub fn with(command: &mut Command, redirect: impl FnOnce(&mut Command)) -> Self {
         let (stdout, stderr) = (NamedTempFile::new().unwrap(), NamedTempFile::new().unwrap());
         let append = |file: &NamedTempFile| File::options().append(true).open(file).unwrap();
-        command
-            .stdin(Stdio::null())
-            .stdout(append(&stdout))
-            .stderr(append(&stderr))
-            .process_group(0);
+        command.stdin(Stdio::null()).stdout(append(&stdout)).stderr(append(&stderr)).process_group(0);
         // The suite itself may run as a background job, with these ignored.
         let restore = || {
             [Signal::SIGINT, Signal::SIGQUIT, Signal::SIGHUP]
@@ -205,12 +180,7 @@ impl Started {
         };
         redirect(unsafe { command.pre_exec(move || Ok(restore()?)) });
         let began = Instant::now();
-        Self {
-            child: command.spawn().unwrap_or_else(|error| panic!("{command:?}: {error}")),
-            stdout,
-            stderr,
-            began,
-        }
+        Self { child: command.spawn().unwrap_or_else(|error| panic!("{command:?}: {error}")), stdout, stderr, began }
     }
 
     pub fn pid(&self) -> i32 {
@@ -231,10 +201,9 @@ impl Started {
 
     #[track_caller]
     pub fn until_says(&self, text: &str, times: usize) -> &Self {
-        until(
-            fmt::from_fn(|out| write!(out, "{times} of {text:?} in:\n{}", self.output())),
-            || self.output().matches(text).count() >= times,
-        );
+        until(fmt::from_fn(|out| write!(out, "{times} of {text:?} in:\n{}", self.output())), || {
+            self.output().matches(text).count() >= times
+        });
         self
     }
 
@@ -247,10 +216,7 @@ impl Started {
 
     /// The stand-ins that have logged `event`, in that order.
     pub fn logged(&self, event: &str) -> Vec<i32> {
-        self.stdout()
-            .lines()
-            .filter_map(|line| line.strip_suffix(event)?.trim().parse().ok())
-            .collect()
+        self.stdout().lines().filter_map(|line| line.strip_suffix(event)?.trim().parse().ok()).collect()
     }
 
     /// The stand-ins in this group but for its leader.
@@ -259,10 +225,7 @@ impl Started {
     }
 
     pub fn signals_to(&self, pid: i32) -> Vec<String> {
-        self.stdout()
-            .lines()
-            .filter_map(|line| Some(line.strip_prefix(&format!("{pid} got "))?.to_owned()))
-            .collect()
+        self.stdout().lines().filter_map(|line| Some(line.strip_prefix(&format!("{pid} got "))?.to_owned())).collect()
     }
 
     pub fn signal(&self, signal: Signal) {
@@ -277,11 +240,7 @@ impl Started {
     #[track_caller]
     pub fn assert_stopped_gracefully(&self) {
         assert_eq!(self.signals_to(self.pid()), ["SIGTERM"]);
-        assert!(
-            self.logged("done").contains(&self.pid()) && !is_alive(self.pid()),
-            "{}",
-            self.output()
-        );
+        assert!(self.logged("done").contains(&self.pid()) && !is_alive(self.pid()), "{}", self.output());
     }
 
     #[track_caller]
@@ -312,14 +271,12 @@ impl Started {
         let mut status = None;
         until(fmt::from_fn(|out| write!(out, "an exit after:\n{}", self.output())), || {
             let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
-            status = waitid(WaitId::Pid(rustix::process::Pid::from_child(&self.child)), options)
-                .unwrap();
+            status = waitid(WaitId::Pid(rustix::process::Pid::from_child(&self.child)), options).unwrap();
             status.is_some()
         });
         let status = status.unwrap();
-        let status = ExitStatus::from_raw(
-            status.terminating_signal().or(status.exit_status().map(|code| code << 8)).unwrap(),
-        );
+        let status =
+            ExitStatus::from_raw(status.terminating_signal().or(status.exit_status().map(|code| code << 8)).unwrap());
         Run { status, stdout: self.stdout(), stderr: self.stderr(), elapsed: self.began.elapsed() }
     }
 }
@@ -350,10 +307,7 @@ pub fn is_alive(pid: i32) -> bool {
 /// A command from a line in shell syntax, without a shell in between.
 pub fn command(program: &str, arguments: impl fmt::Display) -> Command {
     let mut command = Command::new(program);
-    command
-        .args(shlex::split(&arguments.to_string()).unwrap())
-        .env_remove("GSTOP_TIMEOUT")
-        .env_remove("SERVER_PORT");
+    command.args(shlex::split(&arguments.to_string()).unwrap()).env_remove("GSTOP_TIMEOUT").env_remove("SERVER_PORT");
     command
 }
 
@@ -418,10 +372,7 @@ impl Run {
 
     #[track_caller]
     pub fn never_says(self, text: &str) -> Self {
-        assert!(
-            !self.stdout.contains(text) && !self.stderr.contains(text),
-            "did not expect {text:?}: {self}"
-        );
+        assert!(!self.stdout.contains(text) && !self.stderr.contains(text), "did not expect {text:?}: {self}");
         self
     }
 
@@ -450,10 +401,8 @@ impl Run {
 /// The arguments of `unshare` that give a program its own PIDs and network, under a shell that reaps orphans.
 pub fn private_host() -> Command {
     assert!(nix::unistd::geteuid().is_root(), "this needs root");
-    let mut unshare = command(
-        "unshare",
-        "-pfn --kill-child --mount-proc sh -c 'ip link set lo up && \"$@\"; exit $?' sh",
-    );
+    let mut unshare =
+        command("unshare", "-pfn --kill-child --mount-proc sh -c 'ip link set lo up && \"$@\"; exit $?' sh");
     unshare.env("GSTOP_TEST_STANDIN", &*STANDIN).env("GSTOP_TEST_IS_PRIVATE", "1");
     unshare
 }
@@ -477,10 +426,6 @@ pub fn on_private_host(body: impl FnOnce()) {
     assert!(report.contains("1 passed"), "{report}");
     print!(
         "{}",
-        report
-            .lines()
-            .filter(|line| line.starts_with("seen:"))
-            .map(|line| format!("{line}\n"))
-            .collect::<String>()
+        report.lines().filter(|line| line.starts_with("seen:")).map(|line| format!("{line}\n")).collect::<String>()
     );
 }

@@ -48,21 +48,16 @@ fn wait_for(is_met: impl Fn() -> bool) {
 }
 
 fn main() {
-    let arguments: Vec<String> =
-        std::env::args_os().map(|argument| argument.to_string_lossy().into_owned()).collect();
-    let values = |key: &'static str| {
-        arguments.iter().filter_map(move |argument| argument.strip_prefix(key)?.strip_prefix('='))
-    };
+    let arguments: Vec<String> = std::env::args_os().map(|argument| argument.to_string_lossy().into_owned()).collect();
+    let values =
+        |key: &'static str| arguments.iter().filter_map(move |argument| argument.strip_prefix(key)?.strip_prefix('='));
     let number = |key| values(key).next().map_or(0, |value| value.parse::<usize>().unwrap());
     let has = |word: &str| arguments.iter().any(|argument| argument == word);
 
-    let handled =
-        [Signal::SIGTERM, Signal::SIGINT, Signal::SIGQUIT, Signal::SIGUSR1, Signal::SIGUSR2];
+    let handled = [Signal::SIGTERM, Signal::SIGINT, Signal::SIGQUIT, Signal::SIGUSR1, Signal::SIGUSR2];
     let ignored: Vec<Signal> = values("ignore").map(|name| name.parse().unwrap()).collect();
-    let caught: SigSet = handled
-        .into_iter()
-        .filter(|handled| !ignored.contains(handled) && !has("no-handlers"))
-        .collect();
+    let caught: SigSet =
+        handled.into_iter().filter(|handled| !ignored.contains(handled) && !has("no-handlers")).collect();
     for each in caught.iter() {
         unsafe { signal(each, SigHandler::Handler(on_signal)) }.unwrap();
     }
@@ -72,18 +67,10 @@ fn main() {
     // Blocked but for `wait_for`, so that none slips in between its test and its sleep.
     caught.thread_block().unwrap();
 
-    let _files: Vec<File> =
-        (0..number("files")).map(|_| File::open("/dev/null").unwrap()).collect();
-    let mut listeners: Vec<TcpListener> =
-        values("listen").map(|address| TcpListener::bind(address).unwrap()).collect();
-    let _clients: Vec<TcpStream> =
-        values("connect").map(|address| TcpStream::connect(address).unwrap()).collect();
-    let pair = |_| {
-        (
-            TcpStream::connect(listeners[0].local_addr().unwrap()).unwrap(),
-            listeners[0].accept().unwrap(),
-        )
-    };
+    let _files: Vec<File> = (0..number("files")).map(|_| File::open("/dev/null").unwrap()).collect();
+    let mut listeners: Vec<TcpListener> = values("listen").map(|address| TcpListener::bind(address).unwrap()).collect();
+    let _clients: Vec<TcpStream> = values("connect").map(|address| TcpStream::connect(address).unwrap()).collect();
+    let pair = |_| (TcpStream::connect(listeners[0].local_addr().unwrap()).unwrap(), listeners[0].accept().unwrap());
     let _pairs: Vec<_> = (0..number("connections")).map(pair).collect();
     let _heap = std::hint::black_box(vec![1u8; number("heap-mb") << 20]);
     if has("bequeath") {

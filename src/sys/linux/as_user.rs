@@ -19,8 +19,7 @@ pub fn act_as(user: u32, group: u32) -> io::Result<()> {
 
 /// Connects to a socket in `folder` without following a link, and only if `pid` is at the other end.
 pub fn connect_to(folder: &OwnedFd, name: &str, pid: Pid) -> io::Result<UnixStream> {
-    let file: OwnedFd =
-        openat(folder, name, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())?;
+    let file: OwnedFd = openat(folder, name, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())?;
     if FileType::from_raw_mode(fstat(&file)?.st_mode) == FileType::Socket {
         let stream = UnixStream::connect(format!("/proc/self/fd/{}", file.as_raw_fd()))?;
         if socket_peercred(&stream)?.pid.as_raw_pid() == pid.as_raw() {

@@ -37,13 +37,9 @@ pub fn prepare() -> Result<()> {
         unsafe { __nss_configure_lookup(c"passwd".as_ptr(), c"files".as_ptr()) };
     }
     let remedy: &str = "mount it with `mount -t proc proc /proc`";
-    let own = fs::read_link("/proc/self")
-        .with_context(|| format!("cannot see any process without /proc; {remedy}"))?;
+    let own = fs::read_link("/proc/self").with_context(|| format!("cannot see any process without /proc; {remedy}"))?;
     // The PIDs in such a /proc would name other processes here.
-    ensure!(
-        own == Path::new(&Pid::this().to_string()),
-        "/proc belongs to another PID namespace; {remedy}"
-    );
+    ensure!(own == Path::new(&Pid::this().to_string()), "/proc belongs to another PID namespace; {remedy}");
     Ok(())
 }
 
@@ -81,12 +77,8 @@ pub fn leave_core(core: usize) {
 /// Whether the signal would be dropped unseen.
 pub fn ignores(pid: Pid, signal: Signal) -> bool {
     let mut buffer: Vec<u8> = Vec::new();
-    let status = String::from_utf8_lossy(
-        procfs::read(pid, "status", &mut buffer).ok().flatten().unwrap_or_default(),
-    );
-    let field = |name: &str| {
-        status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().last())
-    };
+    let status = String::from_utf8_lossy(procfs::read(pid, "status", &mut buffer).ok().flatten().unwrap_or_default());
+    let field = |name: &str| status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().last());
     let has = |name: &str| -> bool {
         field(name)
             .and_then(|mask| u64::from_str_radix(mask, 16).ok())
@@ -102,9 +94,7 @@ pub fn in_other_network(pid: Pid) -> bool {
     }
     // Unlike the link, this inode is open to every user, and it too differs between namespaces.
     fn tcp_inode(process: &str) -> Option<u64> {
-        statat(procfs::root(), format!("{process}/net/tcp"), AtFlags::empty())
-            .ok()
-            .map(|stat| stat.st_ino)
+        statat(procfs::root(), format!("{process}/net/tcp"), AtFlags::empty()).ok().map(|stat| stat.st_ino)
     }
     static OWN: LazyLock<Option<std::ffi::CString>> = LazyLock::new(|| namespace("self"));
     let process: String = pid.to_string();
@@ -128,9 +118,7 @@ pub fn systemd_unit(id: Identity) -> Option<String> {
     // An orphan of a Jenkins or cron job lives in that unit, which has an older process; and where
     // gstop is a member, it is the unit's own ExecStop.
     let disqualifies = |pid: Pid| -> bool {
-        pid == Pid::this()
-            || start_tick(pid)
-                .is_ok_and(|started| started.is_some_and(|started| started < id.started))
+        pid == Pid::this() || start_tick(pid).is_ok_and(|started| started.is_some_and(|started| started < id.started))
     };
     (!members.any(disqualifies)).then(|| unit.to_owned())
 }

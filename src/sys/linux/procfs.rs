@@ -22,17 +22,16 @@ pub fn root() -> BorrowedFd<'static> {
 /// `None` if the process has gone, or is hidden from this user.
 pub fn read<'a>(pid: Pid, name: &str, buffer: &'a mut Vec<u8>) -> io::Result<Option<&'a [u8]>> {
     buffer.clear();
-    let result =
-        openat(root(), format!("{pid}/{name}"), OFlags::CLOEXEC, Mode::empty()).and_then(|file| {
-            // These files fill the buffer if they can, so a short read is the end.
-            loop {
-                buffer.reserve(4096);
-                rustix::io::read(&file, spare_capacity(buffer))?;
-                if buffer.len() < buffer.capacity() {
-                    return Ok(());
-                }
+    let result = openat(root(), format!("{pid}/{name}"), OFlags::CLOEXEC, Mode::empty()).and_then(|file| {
+        // These files fill the buffer if they can, so a short read is the end.
+        loop {
+            buffer.reserve(4096);
+            rustix::io::read(&file, spare_capacity(buffer))?;
+            if buffer.len() < buffer.capacity() {
+                return Ok(());
             }
-        });
+        }
+    });
     match result {
         Ok(()) => Ok(Some(buffer)),
         Err(Errno::NOENT | Errno::SRCH | Errno::ACCESS | Errno::PERM) => Ok(None),
@@ -45,6 +44,7 @@ pub fn number<T: FromStr>(digits: &[u8]) -> Option<T> {
 }
 
 pub struct Stat {
+    #[cfg_attr(feature = "portable", allow(dead_code))]
     pub parent: Pid,
     pub started: u64,
     /// A zombie whose other threads are still exiting holds its sockets, so it has not.
@@ -76,8 +76,7 @@ mod tests {
     #[test]
     fn a_zombie_has_exited_only_with_its_last_thread() {
         let stat = |threads| {
-            let line =
-                format!("7 (a) S 9 (b) Z 3 7 7 0 -1 4 0 0 0 0 1 2 0 0 20 0 {threads} 0 555 0 0");
+            let line = format!("7 (a) S 9 (b) Z 3 7 7 0 -1 4 0 0 0 0 1 2 0 0 20 0 {threads} 0 555 0 0");
             Stat::parse(line.as_bytes()).unwrap()
         };
         assert_eq!((stat(1).parent.as_raw(), stat(1).started), (3, 555));

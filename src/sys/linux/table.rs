@@ -32,11 +32,8 @@ impl Table {
         let mut entries: Vec<(Pid, u64)> = list().context("cannot list /proc")?;
         let settled: &[(Pid, u64)] = self.settled.as_deref().unwrap_or_default();
         self.all = entries.iter().map(|&(pid, _)| pid).collect();
-        self.fresh = entries
-            .iter()
-            .filter(|entry| settled.binary_search(entry).is_err())
-            .map(|&(pid, _)| pid)
-            .collect();
+        self.fresh =
+            entries.iter().filter(|entry| settled.binary_search(entry).is_err()).map(|&(pid, _)| pid).collect();
         if self.settled.is_none() {
             let own: usize = self.all.binary_search(&Pid::this()).unwrap_or(0);
             entries.drain(own.saturating_sub(RECENT)..entries.len().min(own + RECENT));
@@ -56,8 +53,8 @@ impl Table {
         let check = |pid: Pid, buffer: &mut Vec<u8>| -> Result<Option<(Pid, Text)>> {
             for &text in texts {
                 let file: &str = if text == Text::CommandLine { "cmdline" } else { "environ" };
-                let bytes = procfs::read(pid, file, buffer)
-                    .with_context(|| format!("cannot read /proc/{pid}/{file}"))?;
+                let bytes =
+                    procfs::read(pid, file, buffer).with_context(|| format!("cannot read /proc/{pid}/{file}"))?;
                 if bytes.is_some_and(|bytes| is_wanted(text, bytes)) {
                     return Ok(Some((pid, text)));
                 }
@@ -69,6 +66,14 @@ impl Table {
             batch.iter().filter_map(|&pid| check(pid, &mut buffer).transpose()).collect()
         });
         found.into_iter().collect()
+    }
+
+    /// Not from `sysinfo`, which drops empty arguments: `java -cp "$UNSET" Main` would lose its main class.
+    pub fn arguments(&self, pid: Pid) -> Vec<String> {
+        let mut buffer: Vec<u8> = Vec::new();
+        let line =
+            String::from_utf8_lossy(procfs::read(pid, "cmdline", &mut buffer).ok().flatten().unwrap_or_default());
+        line.trim_end_matches('\0').split_terminator('\0').map(str::to_owned).collect()
     }
 
     pub fn parent(&self, pid: Pid) -> Option<Pid> {
@@ -96,17 +101,11 @@ fn parent_from_pidfd(pid: Pid) -> Option<Pid> {
 
 fn list() -> io::Result<Vec<(Pid, u64)>> {
     let mut buffer = [MaybeUninit::<u8>::uninit(); 32 * 1024];
-    let mut folder = RawDir::new(
-        open("/proc", OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?,
-        &mut buffer,
-    );
+    let mut folder = RawDir::new(open("/proc", OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?, &mut buffer);
     let mut entries: Vec<(Pid, u64)> = Vec::new();
     while let Some(entry) = folder.next() {
         let entry = entry?;
-        entries.extend(
-            procfs::number(entry.file_name().to_bytes())
-                .map(|pid| (Pid::from_raw(pid), entry.ino())),
-        );
+        entries.extend(procfs::number(entry.file_name().to_bytes()).map(|pid| (Pid::from_raw(pid), entry.ino())));
     }
     entries.sort_unstable();
     Ok(entries)

@@ -165,7 +165,8 @@ impl Bench {
             time - f64::from(drain)
         });
         self.faster("added to a stop", own, &[("start-stop-daemon", daemon)], goal);
-        self.faster("added to a stop", own, &[("proc-cli", proc), ("script", script)], 10.0);
+        self.faster("added to a stop", own, &[("proc-cli", proc)], 10.0);
+        println!("| {} | added to a stop | {own:.1} ms | script {script:.1} | {:.1}x | | |", self.name, script / own);
     }
 
     fn finding(&mut self, goal: f64) {

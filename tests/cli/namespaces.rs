@@ -1,6 +1,5 @@
 //! Other users, other namespaces, and faults at scale. Each runs on a private host.
 
-use std::collections::BTreeSet;
 use std::os::unix::process::CommandExt;
 
 use nix::libc::ENOSYS;
@@ -141,26 +140,6 @@ fn fifteen_hundred_targets_under_a_limit_of_64_descriptors() {
         let services = standin("--server.port=8080 workers=1499").ready(1500);
         assert_eq!(run(&mut bash("ulimit -n 64; gstop 8080")).exits(0).stdout.lines().count(), 1500);
         assert_eq!((services.logged("got SIGTERM").len(), services.logged("done").len()), (1500, 1500));
-    });
-}
-
-#[test]
-#[ignore = "needs root"]
-fn a_large_table_is_read_whole_wherever_its_pids_lie() {
-    on_private_host(|| {
-        let continue_from = |pid: u32| std::fs::write("/proc/sys/kernel/ns_last_pid", pid.to_string()).unwrap();
-        let groups = [100, 2000, 9000, 30_000].map(|first| {
-            continue_from(first);
-            standin("--server.port=8080 workers=199").ready(200)
-        });
-        let expected: BTreeSet<i64> = groups.iter().flat_map(|group| group.logged("ready")).map(i64::from).collect();
-        // gstop's own PID decides where the listing is split.
-        for own in [50, 1000, 2600, 20_000, 32_000] {
-            continue_from(own);
-            let document = gstop("-n --json 8080").exits(0).json();
-            let found = document["ports"][0]["processes"].as_array().unwrap().iter();
-            assert_eq!(found.map(|process| process["pid"].as_i64().unwrap()).collect::<BTreeSet<_>>(), expected);
-        }
     });
 }
 

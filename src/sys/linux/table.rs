@@ -1,14 +1,14 @@
 //! The process table on Linux: thin passes over `/proc`, which after the first read only what is new.
 
-#[path = "listing.rs"]
-mod listing;
-
+use std::io;
+use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result};
 use nix::errno::Errno;
 use nix::libc;
+use rustix::fs::{Mode, OFlags, RawDir, open};
 
 use super::os::procfs::{self, Stat};
 use super::{Text, os, parallel};
@@ -29,7 +29,7 @@ pub struct Table {
 
 impl Table {
     pub fn refresh(&mut self) -> Result<()> {
-        let mut entries: Vec<(Pid, u64)> = listing::processes().context("cannot list /proc")?;
+        let mut entries: Vec<(Pid, u64)> = list().context("cannot list /proc")?;
         let settled: &[(Pid, u64)] = self.settled.as_deref().unwrap_or_default();
         self.all = entries.iter().map(|&(pid, _)| pid).collect();
         self.fresh =
@@ -97,4 +97,16 @@ fn parent_from_pidfd(pid: Pid) -> Option<Pid> {
         IS_REFUSED.store(true, Ordering::Relaxed);
     }
     (status == 0).then_some(Pid::from_raw(info.ppid as i32))
+}
+
+fn list() -> io::Result<Vec<(Pid, u64)>> {
+    let mut buffer = [MaybeUninit::<u8>::uninit(); 32 * 1024];
+    let mut folder = RawDir::new(open("/proc", OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?, &mut buffer);
+    let mut entries: Vec<(Pid, u64)> = Vec::new();
+    while let Some(entry) = folder.next() {
+        let entry = entry?;
+        entries.extend(procfs::number(entry.file_name().to_bytes()).map(|pid| (Pid::from_raw(pid), entry.ino())));
+    }
+    entries.sort_unstable();
+    Ok(entries)
 }

@@ -137,7 +137,7 @@ pub fn obstacles(plan: &Plan, later: &Snapshot) -> Vec<Failure> {
         })
     };
     let returned = now.services().filter(|target| target.listens || !was_spared(&target.process));
-    let failures: Vec<Failure> = returned.map(|target| came_back(later, &target.process, plan.port, false)).collect();
+    let failures: Vec<Failure> = returned.map(|target| came_back(plan, later, &target.process, false)).collect();
     if failures.is_empty() { listeners_in_the_way(plan, &now, later, &BTreeSet::new()) } else { failures }
 }
 
@@ -155,9 +155,7 @@ fn listeners_in_the_way(plan: &Plan, now: &Plan, snapshot: &Snapshot, stopping: 
         let is_new: bool = !plan.targets.is_empty() && plan.listeners.iter().all(|old| old.id != listener.id);
         failures.push(match holder.map(|&holder| (holder, remedy(now, snapshot, holder))) {
             None => Failure::HeldByUnknown { address: listener.local, user: listener.user },
-            Some((holder, Remedy::Any | Remedy::Supervisor(_))) if is_new => {
-                came_back(snapshot, holder, plan.port, true)
-            }
+            Some((holder, Remedy::Any | Remedy::Supervisor(_))) if is_new => came_back(plan, snapshot, holder, true),
             Some((holder, remedy)) => Failure::Held { holder: Arc::clone(holder), address: listener.local, remedy },
         });
     }
@@ -183,12 +181,12 @@ fn remedy(plan: &Plan, snapshot: &Snapshot, holder: &Process) -> Remedy {
     }
 }
 
-fn came_back(snapshot: &Snapshot, process: &Arc<Process>, port: u16, any: bool) -> Failure {
-    // An inner script comes and goes with the service. The loop is in one that was there before gstop.
-    let is_old =
-        |launcher: &&Arc<Process>| snapshot.own_line().take(1).any(|own| launcher.id.started <= own.id.started);
-    let script =
-        || managers::launchers(snapshot, process).find(is_old).map(|script| Restarter::script(script, port, any));
+fn came_back(plan: &Plan, snapshot: &Snapshot, process: &Arc<Process>, any: bool) -> Failure {
+    // An inner script comes and goes with the service. The loop is in one as old as the stopped instance.
+    let stopped = plan.services().map(|target| &target.process);
+    let since: Option<u64> = stopped.chain(snapshot.own_line().take(1)).map(|earlier| earlier.id.started).min();
+    let looping = managers::launchers(snapshot, process).find(|launcher| Some(launcher.id.started) <= since);
+    let script = || looping.map(|script| Restarter::script(script, plan.port, any));
     Failure::CameBack {
         process: Arc::clone(process),
         parent: snapshot.parent(process).cloned(),

@@ -113,6 +113,18 @@ fn what_was_spared_has_not_come_back_unless_it_has_become_the_service() {
 }
 
 #[test]
+fn the_script_to_end_is_the_loop_and_not_one_that_it_started_again() {
+    let (mut before, mut after) = (Host::new(), Host::new());
+    before.add(10, 1, "bash|loop.sh").add(11, 10, "bash|inner.sh").add(12, 11, APP);
+    // The new inner script is as old as gstop, as when both start within one clock tick.
+    after.add(10, 1, "bash|loop.sh").add_with(1000, 10, "bash|inner.sh", |script| script.id.started = 999);
+    after.add(1001, 1000, APP);
+    let failures = verdict::obstacles(&before.plan(DEFAULT), &after.snapshot);
+    let [Failure::CameBack { restarter: Some(restarter), .. }] = &failures[..] else { panic!("{failures:?}") };
+    assert_eq!(restarter.command, "kill 10 && gstop --if-running 8080");
+}
+
+#[test]
 fn over_random_tables_only_what_matches_is_planned_and_nothing_spared_is() {
     let lines = [
         APP,

@@ -10,6 +10,7 @@ use crate::support::*;
 
 const BOOT_3: &str = "3.5.16";
 const BOOT_4: &str = "4.2.0";
+const REFUSED: &str = "connection refused";
 
 /// The folder of the built project.
 fn project(server: &str, boot: &str) -> String {
@@ -63,25 +64,28 @@ impl App {
         requests
     }
 
-    /// Stops the app with 50 requests in flight. Returns gstop's run, and what a new request got meanwhile.
-    fn drain(&self, flags: &str) -> (Run, String) {
+    fn drain(&self, flags: &str) -> Run {
+        self.drain_answering(flags, REFUSED)
+    }
+
+    /// Stops the app with 50 requests in flight, and checks that a new request gets `newcomer` meanwhile.
+    fn drain_answering(&self, flags: &str, newcomer: &str) -> Run {
         let requests = self.slow_requests(50);
         let stopping = start_gstop(format!("{flags} {}", self.port));
         self.process.until_says("Commencing graceful shutdown", 1);
-        let mut newcomer = String::new();
-        until("the server to turn new requests away", || {
-            newcomer = match self.port.request("/").and_then(|request| request.answer(Duration::from_secs(2))) {
-                Ok(answer) => answer.lines().next().unwrap_or("closed").to_owned(),
-                Err(error) => error.kind().to_string(),
-            };
-            !newcomer.contains("200") && !newcomer.contains("reset")
+        // A request that arrives just as the server turns away may get anything, so this waits that out.
+        until(format!("a new request to get {newcomer}"), || {
+            match self.port.request("/").and_then(|request| request.answer(Duration::from_secs(2))) {
+                Ok(answer) => answer.starts_with(newcomer),
+                Err(error) => error.kind().to_string() == newcomer,
+            }
         });
         assert!(stopping.is_running(), "{}", stopping.output());
         self.folder.write("release", "");
         let run = stopping.finish().exits(0).never_says("SIGKILL");
         assert!(self.port.is_free() && self.process.stdout().contains("hook finished"), "{}", self.process.output());
         assert_eq!(requests.into_iter().map(Request::status).collect::<Vec<_>>(), [Some(200); 50]);
-        (run, newcomer)
+        run
     }
 }
 
@@ -89,7 +93,7 @@ fn loses_no_request(server: &str, boot: &str, name: &str, newcomer: &str) {
     let script = format!("exec java -jar {} --server.port=$P", jar(server, boot));
     let app = App::new(&script);
     assert!(app.process.stdout().contains(&format!("{name} started on port")) && app.process.stdout().contains(boot));
-    assert_eq!(app.drain("").1.trim(), newcomer);
+    app.drain_answering("", newcomer);
 
     // The control: the same requests are lost when the app is given no time.
     let app = App::new(&script);
@@ -103,19 +107,19 @@ fn loses_no_request(server: &str, boot: &str, name: &str, newcomer: &str) {
 #[test]
 #[ignore = "needs Java and Maven"]
 fn tomcat() {
-    loses_no_request("tomcat", BOOT_3, "Tomcat", "connection refused");
+    loses_no_request("tomcat", BOOT_3, "Tomcat", REFUSED);
 }
 
 #[test]
 #[ignore = "needs Java and Maven"]
 fn jetty() {
-    loses_no_request("jetty", BOOT_3, "Jetty", "connection refused");
+    loses_no_request("jetty", BOOT_3, "Jetty", REFUSED);
 }
 
 #[test]
 #[ignore = "needs Java and Maven"]
 fn reactor_netty() {
-    loses_no_request("netty", BOOT_3, "Netty", "connection refused");
+    loses_no_request("netty", BOOT_3, "Netty", REFUSED);
 }
 
 #[test]
@@ -127,7 +131,7 @@ fn undertow() {
 #[test]
 #[ignore = "needs Java and Maven"]
 fn tomcat_on_boot_4() {
-    loses_no_request("tomcat", BOOT_4, "Tomcat", "connection refused");
+    loses_no_request("tomcat", BOOT_4, "Tomcat", REFUSED);
 }
 
 #[test]
@@ -155,15 +159,15 @@ fn a_deploy_script_restarts_the_app_with_the_installed_gstop() {
 #[test]
 #[ignore = "needs Java and Maven"]
 fn sigint_with_and_without_nohup() {
-    App::new("exec java -jar $JAR --server.port=$P").drain("-s INT").0.says("sent SIGINT");
-    App::new("nohup java -jar $JAR --server.port=$P &").drain("-s INT").0.says("ignores SIGINT; sent SIGTERM instead");
+    App::new("exec java -jar $JAR --server.port=$P").drain("-s INT").says("sent SIGINT");
+    App::new("nohup java -jar $JAR --server.port=$P &").drain("-s INT").says("ignores SIGINT; sent SIGTERM instead");
 }
 
 #[test]
 #[ignore = "needs Java and Maven"]
 fn a_port_from_a_property_or_the_environment() {
-    App::new("exec java -Dserver.port=$P -jar $JAR").drain("--json").0.prints(r#""matched_by":"property""#);
-    App::new("SERVER_PORT=$P exec java -jar $JAR").drain("--json").0.prints(r#""matched_by":"environment""#);
+    App::new("exec java -Dserver.port=$P -jar $JAR").drain("--json").prints(r#""matched_by":"property""#);
+    App::new("SERVER_PORT=$P exec java -jar $JAR").drain("--json").prints(r#""matched_by":"environment""#);
 }
 
 #[test]
@@ -173,7 +177,7 @@ fn a_port_from_application_yml_needs_any() {
         _ = folder.write("application.yml", &format!("server:\n  port: {port}\n"))
     });
     gstop(&app.port).exits(3).says("java app.jar").says(format!("gstop --any {}", app.port));
-    app.drain("--any").0.prints("stopped java app.jar");
+    app.drain("--any").prints("stopped java app.jar");
 }
 
 #[test]
@@ -193,7 +197,7 @@ fn under_maven_only_the_app_is_signalled() {
     let app = App::new(&format!(
         "exec mvn -B -f {pom} spring-boot:run -Dspring-boot.run.workingDirectory=$PWD -Dspring-boot.run.arguments=--server.port=$P"
     ));
-    assert_eq!(app.drain("").0.prints("stopped java App").stdout.lines().count(), 1);
+    assert_eq!(app.drain("").prints("stopped java App").stdout.lines().count(), 1);
     app.process.finish().prints("BUILD");
 }
 

@@ -115,6 +115,11 @@ impl Snapshot {
         holdings.filter_map(|(_, pid)| self.processes.get(pid))
     }
 
+    /// The holders of every listener; a process that holds several comes once for each.
+    pub fn all_holders(&self) -> impl Iterator<Item = &Arc<Process>> {
+        self.listeners.iter().flat_map(|listener| self.holders(listener.id))
+    }
+
     pub fn is_unheld(&self, listener: &Socket) -> bool {
         self.holders(listener.id).next().is_none()
     }

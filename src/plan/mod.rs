@@ -90,7 +90,7 @@ impl Plan {
             if let Some(matched_by) =
                 declared.or_else(|| (reach.any && rules.listens(process)).then_some(Match::Listener))
             {
-                plan.admit(&rules, process, matched_by);
+                plan.admit(&rules, process, matched_by, Role::Service);
             }
         }
         let masters: Vec<(Identity, Identity)> = (plan.targets.values())
@@ -126,8 +126,7 @@ impl Plan {
             }
             let listens: bool = rules.listens(process);
             if let Some((matched_by, role)) = self.kinship(rules, snapshot, process, reach) {
-                self.admit(rules, process, matched_by);
-                self.targets.entry(process.id).and_modify(|target| target.role = role);
+                self.admit(rules, process, matched_by, role);
             } else if listens || snapshot.clients.contains(&(self.port, process.id.pid)) {
                 let reason: Reason = rules.exclusion(process).unwrap_or(Reason::Undeclared);
                 self.spared.insert(process.id, Spared { process: Arc::clone(process), reason, listens });
@@ -180,12 +179,12 @@ impl Plan {
     }
 
     /// The only way into `targets`, so that no match gets past the exclusions.
-    fn admit(&mut self, rules: &Rules<'_>, process: &Arc<Process>, matched_by: Match) {
+    fn admit(&mut self, rules: &Rules<'_>, process: &Arc<Process>, matched_by: Match, role: Role) {
         let (id, listens, process) = (process.id, rules.listens(process), Arc::clone(process));
         if let Some(reason) = rules.exclusion(&process) {
             self.spared.insert(id, Spared { process, reason, listens });
         } else {
-            self.targets.insert(id, Target { process, matched_by, role: Role::Service, listens });
+            self.targets.insert(id, Target { process, matched_by, role, listens });
         }
     }
 

@@ -60,7 +60,8 @@ impl<'a> Survey<'a> {
 
         let known: Vec<Pid> = snapshot.processes.keys().copied().collect();
         let suspects: &[Pid] = if depth.all_clients { &self.table.all } else { &known };
-        let clients: Vec<Pid> = sockets::find_clients(&mut snapshot, self.ports, suspects)?;
+        sockets::find_clients(&mut snapshot, self.ports, suspects)?;
+        let clients: Vec<Pid> = snapshot.clients.iter().map(|&(_, pid)| pid).collect();
         add_missing(&mut snapshot, &self.table, clients)?;
         callers::trace(&mut snapshot, &self.table);
         self.identify_managed(&mut snapshot)?;
@@ -101,8 +102,8 @@ impl<'a> Survey<'a> {
     /// Adds gstop itself, the processes that mention a port, and those that resemble a holder found so far.
     /// Where only declarers count, returns those that may declare by their environment.
     fn add_candidates(&mut self, snapshot: &mut Snapshot, wanted: Holders) -> Result<Vec<Pid>> {
-        let holders = snapshot.listeners.iter().flat_map(|listener| snapshot.holders(listener.id));
-        let masters = holders
+        let masters = snapshot
+            .all_holders()
             .map(|holder| &holder.command)
             .filter(|command| command.kind != Kind::Jvm && managers::manager(command).is_none());
         let names: BTreeSet<&str> = masters.map(|command| command.script_name().unwrap_or(&command.program)).collect();
@@ -142,8 +143,8 @@ impl<'a> Survey<'a> {
             under_systemd.filter_map(|process| Some((process.id.pid, sys::systemd_unit(process.id)?))).collect();
 
         // In cluster mode pm2 holds the sockets, and only its children have the apps' names.
-        let holders = snapshot.listeners.iter().flat_map(|listener| snapshot.holders(listener.id));
-        let daemons: Vec<Pid> = holders.filter(|holder| is(holder, Manager::Pm2)).map(|holder| holder.id.pid).collect();
+        let daemons: Vec<Pid> =
+            snapshot.all_holders().filter(|holder| is(holder, Manager::Pm2)).map(|holder| holder.id.pid).collect();
         if !daemons.is_empty() {
             let apps = self.table.lineage(&self.table.all).into_iter().filter(|(parent, _)| daemons.contains(parent));
             add_missing(snapshot, &self.table, apps.map(|(_, app)| app))?;

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::add_missing;
-
 use crate::host::{Pid, Process, Snapshot, Socket, SocketId, socket_ids};
 use crate::managers;
 use crate::sys::{self, Side, Table};
@@ -53,15 +52,15 @@ pub fn note_holdings(snapshot: &mut Snapshot, pids: &[Pid]) {
     record(snapshot, &pids.iter().map(|&pid| (pid, listeners.as_slice())).collect::<Vec<_>>());
 }
 
-/// Notes which of `suspects` are clients, and returns them.
-pub fn find_clients(snapshot: &mut Snapshot, ports: &BTreeSet<u16>, suspects: &[Pid]) -> Result<Vec<Pid>> {
+/// Notes which of `suspects` are clients.
+pub fn find_clients(snapshot: &mut Snapshot, ports: &BTreeSet<u16>, suspects: &[Pid]) -> Result<()> {
     let cleared: BTreeSet<Pid> = (snapshot.holdings.iter().map(|&(_, pid)| pid))
         .chain(snapshot.own_line().map(|caller| caller.id.pid))
         .collect();
     let suspects: Vec<Pid> = suspects.iter().copied().filter(|pid| !cleared.contains(pid)).collect();
     let served: Vec<Socket> = if suspects.is_empty() { Vec::new() } else { sys::sockets(Side::Serving, ports)? };
     if served.is_empty() {
-        return Ok(Vec::new());
+        return Ok(());
     }
     // A connection to the same port of another host does not count, so both ends must be here.
     let ends: BTreeSet<(SocketAddr, SocketAddr)> = served.iter().map(|socket| (socket.remote, socket.local)).collect();
@@ -76,7 +75,7 @@ pub fn find_clients(snapshot: &mut Snapshot, ports: &BTreeSet<u16>, suspects: &[
             sys::find_holders(&callers, &socket_ids(served.iter().filter(|socket| socket.local.port() == port)));
         snapshot.clients.extend(callers.into_iter().filter(|pid| !servers.contains(pid)).map(|pid| (port, pid)));
     }
-    Ok(snapshot.clients.iter().map(|&(_, pid)| pid).collect())
+    Ok(())
 }
 
 /// Returns the processes whose descriptors could not be read.

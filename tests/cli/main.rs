@@ -13,6 +13,8 @@ mod namespaces;
 mod output;
 #[cfg(target_os = "linux")]
 mod servers;
+#[cfg(target_os = "linux")]
+mod snapshots;
 mod sparing;
 mod stopping;
 #[cfg(target_os = "linux")]

@@ -2,29 +2,8 @@ use std::io::Write;
 use std::os::unix::process::ExitStatusExt;
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
-use serde_json::json;
 
 use crate::support::*;
-
-#[test]
-fn json_has_the_documented_keys_and_only_those() {
-    let (port, idle) = (Port::new(), Port::new());
-    let service = standin(port.served());
-    let document = gstop(format!("--json -v {port} {idle}")).exits(0).json();
-    let entry =
-        |port: &Port| document["ports"].as_array().unwrap().iter().find(|entry| entry["port"] == port.number).unwrap();
-    assert_eq!(*entry(&idle), json!({"port": idle.number, "outcome": "not_running", "processes": [], "spared": []}));
-    assert_eq!(entry(&port)["outcome"], "stopped");
-    let process = &entry(&port)["processes"][0];
-    let expected = json!({"pid": service.pid(), "name": "standin", "matched_by": "argument", "outcome": "exited", "signals": ["SIGTERM"]});
-    for (key, value) in expected.as_object().unwrap() {
-        assert_eq!(process[key], *value);
-    }
-    let reference = std::fs::read_to_string(format!("{ROOT}/docs/reference.md")).unwrap();
-    for key in [&document, entry(&port), process].into_iter().flat_map(|object| object.as_object().unwrap().keys()) {
-        assert!(reference.contains(&format!("`{key}`")), "{key} is not in docs/reference.md");
-    }
-}
 
 #[test]
 fn json_is_valid_on_failure_and_on_bad_usage() {

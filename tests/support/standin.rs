@@ -3,9 +3,11 @@
 //! It logs `PID ready`, `PID got N` for each signal and `PID done`, and answers SIGUSR2 with `PID pong`.
 
 use std::fs::File;
-use std::io::{Read, Write, stdout};
+use std::io::{IoSlice, Read, Write, stdout};
+use std::mem::MaybeUninit;
 use std::net::{TcpListener, TcpStream};
-use std::os::fd::BorrowedFd;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{self, Command};
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::SeqCst};
@@ -16,6 +18,7 @@ use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::sys::signal::{SigHandler, SigSet, Signal, kill, signal};
 use nix::sys::wait::waitpid;
 use nix::unistd::{ForkResult, Pid, fork};
+use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
 
 static IS_ASKED: AtomicBool = AtomicBool::new(false);
 static IS_RELEASED: AtomicBool = AtomicBool::new(false);
@@ -47,6 +50,17 @@ fn wait_for(is_met: impl Fn() -> bool) {
     }
 }
 
+/// Puts a listener in a message that nobody reads, so that it stays open with no holder.
+fn mail(listener: TcpListener) -> (UnixStream, UnixStream) {
+    let (sender, receiver) = UnixStream::pair().unwrap();
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut rights = SendAncillaryBuffer::new(&mut space);
+    let descriptors = [listener.as_fd()];
+    rights.push(SendAncillaryMessage::ScmRights(&descriptors));
+    sendmsg(&sender, &[IoSlice::new(b".")], &mut rights, SendFlags::empty()).unwrap();
+    (sender, receiver)
+}
+
 fn main() {
     let arguments: Vec<String> = std::env::args_os().map(|argument| argument.to_string_lossy().into_owned()).collect();
     let values =
@@ -76,6 +90,7 @@ fn main() {
     if has("bequeath") {
         fcntl(&listeners[0], FcntlArg::F_SETFD(FdFlag::empty())).unwrap();
     }
+    let _mailbox = has("mail-listener").then(|| mail(listeners.remove(0)));
     let shell = |script: &str| {
         let mut command = Command::new("/bin/sh");
         unsafe { command.args(["-c", script]).pre_exec(|| Ok(SigSet::empty().thread_set_mask()?)) };

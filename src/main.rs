@@ -3,24 +3,18 @@
 #![deny(unsafe_code)]
 
 mod cli;
-mod command;
-mod declare;
-mod dump;
-mod event;
-mod host;
-mod last_look;
-mod managers;
+mod commands;
+mod model;
 mod output;
 mod plan;
-mod restarters;
-mod run;
-mod shutdown;
+mod report;
+mod scan;
 mod stop;
-mod survey;
 mod sys;
 #[cfg(test)]
 mod testing;
-mod verdict;
+mod thread_dump;
+mod verify;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -28,11 +22,11 @@ use std::process::ExitCode;
 use clap::Parser;
 
 use cli::{Flags, Job, Settings};
-use dump::Dumps;
-use event::Event;
 use output::Output;
+use report::Event;
 use sys::Interrupts;
-use verdict::{Outcome, Report};
+use thread_dump::Dumps;
+use verify::verdict::{Outcome, Report};
 
 #[derive(Clone, Copy)]
 enum Status {
@@ -47,11 +41,19 @@ fn main() -> ExitCode {
     let status: Status = match Flags::try_parse() {
         Err(error) if error.use_stderr() => refuse(&cli::cause_of(&error)),
         Err(help) => printed(help.print()),
-        Ok(Flags { generate: Some(artifact), .. }) => {
+        Ok(Flags {
+            generate: Some(artifact),
+            ..
+        }) => {
             printed(cli::generate(artifact, &mut io::stdout()).and_then(|()| io::stdout().flush()))
         }
         Ok(flags) => {
-            match Settings::resolve(flags, &std::env::var_os("GSTOP_TIMEOUT").unwrap_or_default().to_string_lossy()) {
+            match Settings::resolve(
+                flags,
+                &std::env::var_os("GSTOP_TIMEOUT")
+                    .unwrap_or_default()
+                    .to_string_lossy(),
+            ) {
                 Ok(settings) => execute(&settings),
                 Err(error) => refuse(&format!("{error:#}")),
             }
@@ -61,7 +63,7 @@ fn main() -> ExitCode {
 }
 
 fn execute(settings: &Settings) -> Status {
-    let interrupts: Interrupts = match Interrupts::install() {
+    let interrupts = match Interrupts::install() {
         Ok(interrupts) => interrupts,
         Err(error) => {
             output::fatal(&format!("cannot start: {error}"), settings.json);
@@ -70,14 +72,17 @@ fn execute(settings: &Settings) -> Status {
     };
     let output = Output::start(settings);
     let mut dumps = Dumps::new(settings.dump_folder.clone());
-    let report: Report = run::run(settings, &interrupts, &mut |event| {
+    let report = commands::run(settings, &interrupts, &mut |event| {
         dumps.observe(&event);
         output.send(event);
     });
-    dumps.finish().into_iter().for_each(|lines| output.send(Event::Diagnosis(lines)));
+    dumps
+        .finish()
+        .into_iter()
+        .for_each(|lines| output.send(Event::Diagnosis(lines)));
 
-    let status: Status = status(&report, settings);
-    let written: io::Result<()> = output.finish(report, &interrupts);
+    let status = status(&report, settings);
+    let written = output.finish(report, &interrupts);
     if let Some(signal) = interrupts.received() {
         Interrupts::die_by(signal);
     }
@@ -92,16 +97,21 @@ fn status(report: &Report, settings: &Settings) -> Status {
     match report.outcome() {
         Outcome::Failed => Status::NotStopped,
         Outcome::Killed if settings.fail_on_kill => Status::Killed,
-        Outcome::NotRunning if settings.job != Job::List && !settings.if_running => Status::NothingRuns,
+        Outcome::NotRunning if settings.job != Job::List && !settings.if_running => {
+            Status::NothingRuns
+        }
         _ => Status::Success,
     }
 }
 
 fn refuse(cause: &str) -> Status {
     // The flags did not parse, so this one is looked for by hand.
-    let wants_json: bool = std::env::args_os().any(|argument| argument == "--json");
+    let wants_json = std::env::args_os().any(|argument| argument == "--json");
     output::fatal(cause, wants_json);
-    let _ = writeln!(io::stderr(), "Example: gstop --timeout 30s 8080 (more in gstop --help)");
+    let _ = writeln!(
+        io::stderr(),
+        "Example: gstop --timeout 30s 8080 (more in gstop --help)"
+    );
     Status::Usage
 }
 

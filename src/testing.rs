@@ -4,9 +4,9 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::command::Command;
-use crate::declare;
-use crate::host::{Identity, Pid, Process, Snapshot, Socket, Uid};
+use crate::model::command::Command;
+use crate::model::declare;
+use crate::model::snapshot::{Identity, Pid, Process, Snapshot, Socket, Uid};
 use crate::plan::{Plan, Reach};
 
 pub const PORT: u16 = 8080;
@@ -18,8 +18,12 @@ pub struct Host {
 
 impl Host {
     pub fn new() -> Self {
-        let mut host = Self { snapshot: Snapshot::new(Pid::from_raw(999)) };
-        host.add(1, 0, "init").add(2, 1, "bash").add(999, 2, "gstop|8080");
+        let mut host = Self {
+            snapshot: Snapshot::new(Pid::from_raw(999)),
+        };
+        host.add(1, 0, "init")
+            .add(2, 1, "bash")
+            .add(999, 2, "gstop|8080");
         host
     }
 
@@ -27,7 +31,13 @@ impl Host {
         self.add_with(pid, parent, line, |_| {})
     }
 
-    pub fn add_with(&mut self, pid: i32, parent: i32, line: &str, change: impl FnOnce(&mut Process)) -> &mut Self {
+    pub fn add_with(
+        &mut self,
+        pid: i32,
+        parent: i32,
+        line: &str,
+        change: impl FnOnce(&mut Process),
+    ) -> &mut Self {
         let command = command(line);
         let mut process = Process {
             id: identity(pid),
@@ -42,14 +52,23 @@ impl Host {
             may_be_signalled: true,
         };
         change(&mut process);
-        self.snapshot.processes.insert(process.id.pid, Arc::new(process));
+        self.snapshot
+            .processes
+            .insert(process.id.pid, Arc::new(process));
         self
     }
 
     pub fn listen(&mut self, pid: i32, address: &str) -> &mut Self {
         let local = SocketAddr::new(address.parse().unwrap(), PORT);
-        self.snapshot.listeners.push(Socket { id: pid as u64, local, remote: local, user: None });
-        self.snapshot.holdings.insert((pid as u64, Pid::from_raw(pid)));
+        self.snapshot.listeners.push(Socket {
+            id: pid as u64,
+            local,
+            remote: local,
+            user: None,
+        });
+        self.snapshot
+            .holdings
+            .insert((pid as u64, Pid::from_raw(pid)));
         self
     }
 
@@ -59,7 +78,10 @@ impl Host {
 }
 
 pub fn identity(pid: i32) -> Identity {
-    Identity { pid: Pid::from_raw(pid), started: pid as u64 }
+    Identity {
+        pid: Pid::from_raw(pid),
+        started: pid as u64,
+    }
 }
 
 /// A command from its arguments, with `|` between them.

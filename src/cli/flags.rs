@@ -9,21 +9,48 @@ pub const SECTIONS: [(&str, &[(&str, &str)]); 3] = [
     (
         "Exit status",
         &[
-            ("0", "Stopped, by SIGKILL too. The service is gone and no listener is in its way."),
+            (
+                "0",
+                "Stopped, by SIGKILL too. The service is gone and no listener is in its way.",
+            ),
             ("1", "Nothing runs on any of the ports."),
             ("2", "Bad usage. Nothing was signalled."),
-            ("3", "Not stopped: no permission, still alive, came back, or the port is held."),
-            ("4", "Killed, under --fail-on-kill. With several ports 3 wins, then 4."),
+            (
+                "3",
+                "Not stopped: no permission, still alive, came back, or the port is held.",
+            ),
+            (
+                "4",
+                "Killed, under --fail-on-kill. With several ports 3 wins, then 4.",
+            ),
         ],
     ),
-    ("Environment", &[("GSTOP_TIMEOUT", "The default for --timeout."), ("NO_COLOR", "Set it to turn colour off.")]),
+    (
+        "Environment",
+        &[
+            ("GSTOP_TIMEOUT", "The default for --timeout."),
+            ("NO_COLOR", "Set it to turn colour off."),
+        ],
+    ),
     (
         "Examples",
         &[
-            ("gstop 8080", "Stop the service started with --server.port=8080."),
-            ("gstop --if-running 8080", "The same in a deploy script, where it may not run yet."),
-            ("gstop -n 8080-8090", "Show what would be stopped and spared, and why."),
-            ("gstop --any -s QUIT 80", "Drain nginx, which does not declare its port."),
+            (
+                "gstop 8080",
+                "Stop the service started with --server.port=8080.",
+            ),
+            (
+                "gstop --if-running 8080",
+                "The same in a deploy script, where it may not run yet.",
+            ),
+            (
+                "gstop -n 8080-8090",
+                "Show what would be stopped and spared, and why.",
+            ),
+            (
+                "gstop --any -s QUIT 80",
+                "Drain nginx, which does not declare its port.",
+            ),
             ("gstop --list --any", "List every service and listener."),
         ],
     ),
@@ -31,8 +58,10 @@ pub const SECTIONS: [(&str, &[(&str, &str)]); 3] = [
 
 fn sections() -> String {
     let section = |(title, terms): (&str, &[(&str, &str)])| -> String {
-        let width: usize = terms.iter().map(|(term, _)| term.len()).max().unwrap_or(0);
-        let rows = terms.iter().map(|(term, meaning)| format!("  {term:width$}  {meaning}\n"));
+        let width = terms.iter().map(|(term, _)| term.len()).max().unwrap_or(0);
+        let rows = terms
+            .iter()
+            .map(|(term, meaning)| format!("  {term:width$}  {meaning}\n"));
         format!("{title}:\n{}", rows.collect::<String>())
     };
     SECTIONS.map(section).join("\n")
@@ -48,7 +77,12 @@ fn sections() -> String {
 /// It spares its own callers, clients of the port, processes in other network namespaces, and
 /// programs that only pass the argument on, such as sudo, grep or a start script.
 #[derive(Parser)]
-#[command(name = "gstop", version, args_override_self = true, max_term_width = 100)]
+#[command(
+    name = "gstop",
+    version,
+    args_override_self = true,
+    max_term_width = 100
+)]
 #[command(override_usage = "gstop [OPTIONS] <PORT>...", after_long_help = sections())]
 pub struct Flags {
     /// Ports to stop: 8080, :8080, 8080,8081 or 8080-8090

@@ -15,14 +15,16 @@ pub fn generate(artifact: Artifact, out: &mut dyn Write) -> io::Result<()> {
     let script: String = match artifact {
         Artifact::Man => return man_page(out),
         Artifact::Bash => {
-            let ports: &str = include_str!("complete_ports.bash");
+            let ports = include_str!("complete_ports.bash");
             flag_completion(Bash) + &ports.replace("VALUE_FLAGS", &value_flags().join("|"))
         }
-        Artifact::Zsh => flag_completion(Zsh).replace(":_default'", ":_gstop_ports'").replacen(
-            "_gstop() {",
-            concat!(include_str!("complete_ports.zsh"), "\n_gstop() {"),
-            1,
-        ),
+        Artifact::Zsh => flag_completion(Zsh)
+            .replace(":_default'", ":_gstop_ports'")
+            .replacen(
+                "_gstop() {",
+                concat!(include_str!("complete_ports.zsh"), "\n_gstop() {"),
+                1,
+            ),
         Artifact::Fish => flag_completion(Fish) + include_str!("complete_ports.fish"),
     };
     out.write_all(script.as_bytes())
@@ -36,11 +38,15 @@ fn flag_completion(shell: impl Generator) -> String {
 
 fn value_flags() -> Vec<String> {
     let command = Flags::command();
-    let options = command.get_arguments().filter(|option| option.get_action().takes_values());
+    let options = command
+        .get_arguments()
+        .filter(|option| option.get_action().takes_values());
     options
         .flat_map(|option| {
             let short = option.get_short().map(|short| format!("-{short}"));
-            short.into_iter().chain(option.get_long().map(|long| format!("--{long}")))
+            short
+                .into_iter()
+                .chain(option.get_long().map(|long| format!("--{long}")))
         })
         .collect()
 }
@@ -51,7 +57,9 @@ fn man_page(out: &mut dyn Write) -> io::Result<()> {
     for (title, terms) in SECTIONS {
         roff.control("SH", [title.to_uppercase().as_str()]);
         for &(term, meaning) in terms {
-            roff.control("TP", []).text([bold(term)]).text([roman(meaning)]);
+            roff.control("TP", [])
+                .text([bold(term)])
+                .text([roman(meaning)]);
         }
     }
     roff.to_writer(out)

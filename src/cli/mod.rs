@@ -14,9 +14,9 @@ use nix::sys::signal::Signal;
 pub use flags::Flags;
 pub use generate::generate;
 
-use crate::command::printable;
+use crate::model::command::printable;
 use crate::plan::Reach;
-use crate::shutdown::Policy;
+use crate::stop::schedule::Policy;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(90);
 
@@ -51,8 +51,11 @@ pub struct Settings {
 
 impl Settings {
     pub fn resolve(flags: Flags, timeout_variable: &str) -> Result<Self> {
-        let ports: BTreeSet<u16> = values::ports(&flags.ports)?;
-        ensure!(flags.list || !ports.is_empty(), "no port was given; gstop --list shows what runs");
+        let ports = values::ports(&flags.ports)?;
+        ensure!(
+            flags.list || !ports.is_empty(),
+            "no port was given; gstop --list shows what runs"
+        );
         let policy = Policy {
             signal: values::signal(&flags.signal).context("--signal")?,
             timeout: match &flags.timeout {
@@ -75,7 +78,10 @@ impl Settings {
                 _ => Job::Stop,
             },
             ports,
-            reach: Reach { any: flags.any, tree: flags.tree && !flags.list },
+            reach: Reach {
+                any: flags.any,
+                tree: flags.tree && !flags.list,
+            },
             policy,
             settle: values::duration(flags.settle.as_deref().unwrap_or("0")).context("--settle")?,
             dump_folder: flags.dump,
@@ -93,12 +99,21 @@ impl Settings {
 
 /// clap's cause and tips on one line, without its usage block.
 pub fn cause_of(error: &clap::Error) -> String {
-    let text: String = error.to_string();
-    let lines =
-        text.lines().map(str::trim).take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more"));
+    let text = error.to_string();
+    let lines = text
+        .lines()
+        .map(str::trim)
+        .take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more"));
     // Its tip to pass an unknown flag as a value would only make a bad port of it.
-    let lines: Vec<&str> = lines.filter(|line| !line.is_empty() && !line.starts_with("tip: to pass")).collect();
-    console::truncate_str(&printable(lines.join("; ").trim_start_matches("error: ")), 200, "...").into_owned()
+    let lines: Vec<&str> = lines
+        .filter(|line| !line.is_empty() && !line.starts_with("tip: to pass"))
+        .collect();
+    console::truncate_str(
+        &printable(lines.join("; ").trim_start_matches("error: ")),
+        200,
+        "...",
+    )
+    .into_owned()
 }
 
 #[cfg(test)]
@@ -110,7 +125,11 @@ mod tests {
     #[test]
     fn the_flag_beats_the_variable_which_beats_90_seconds() {
         let timeout = |arguments: &[&str], variable| {
-            Settings::resolve(Flags::parse_from(arguments), variable).unwrap().policy.timeout.as_secs()
+            Settings::resolve(Flags::parse_from(arguments), variable)
+                .unwrap()
+                .policy
+                .timeout
+                .as_secs()
         };
         assert_eq!(timeout(&["gstop", "1"], ""), 90);
         assert_eq!(timeout(&["gstop", "1"], "2m\r"), 120);

@@ -14,7 +14,7 @@ const DURATION_EXAMPLE: &str = "write it like 90, 1.5, 1m30s or 500ms";
 pub fn ports(arguments: &[String]) -> Result<BTreeSet<u16>> {
     let mut ports: BTreeSet<u16> = BTreeSet::new();
     for (index, argument) in arguments.iter().enumerate() {
-        let mut list: &str = argument.trim();
+        let mut list = argument.trim();
         // The shell splits `8080, 8081` after the comma. A comma at the very end is an unset variable.
         if index + 1 < arguments.len() {
             list = list.strip_suffix(',').unwrap_or(list);
@@ -34,22 +34,34 @@ fn port_range(item: &str) -> Result<RangeInclusive<u16>> {
     ensure!(!item.is_empty(), "a port is empty; is a variable unset?");
     let (first, last) = item.split_once('-').unwrap_or((item, item));
     let (Some(first), Some(last)) = (port(first), port(last)) else {
-        bail!("'{}' is not a port; give a number from 1 to 65535, like 8080, 8080,8081 or 8080-8090", excerpt(item));
+        bail!(
+            "'{}' is not a port; give a number from 1 to 65535, like 8080, 8080,8081 or 8080-8090",
+            excerpt(item)
+        );
     };
-    ensure!(first <= last, "the range {first}-{last} does not rise; write it like 8080-8090");
+    ensure!(
+        first <= last,
+        "the range {first}-{last} does not rise; write it like 8080-8090"
+    );
     Ok(first..=last)
 }
 
 fn port(text: &str) -> Option<u16> {
-    let text: &str = text.trim();
-    let digits: &str = text.strip_prefix(':').unwrap_or(text);
-    digits.parse().ok().filter(|&port| port != 0 && !digits.starts_with('+'))
+    let text = text.trim();
+    let digits = text.strip_prefix(':').unwrap_or(text);
+    digits
+        .parse()
+        .ok()
+        .filter(|&port| port != 0 && !digits.starts_with('+'))
 }
 
 pub fn duration(text: &str) -> Result<Duration> {
-    let text: &str = text.trim();
-    ensure!(!text.starts_with('-'), "a duration cannot be negative; {DURATION_EXAMPLE}");
-    let duration: Duration = match text.parse::<f64>() {
+    let text = text.trim();
+    ensure!(
+        !text.starts_with('-'),
+        "a duration cannot be negative; {DURATION_EXAMPLE}"
+    );
+    let duration = match text.parse::<f64>() {
         // `f64` would also take "inf", "nan" and "1e3".
         Ok(seconds) if !text.contains(char::is_alphabetic) => {
             Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX)
@@ -66,22 +78,28 @@ pub fn duration(text: &str) -> Result<Duration> {
 }
 
 pub fn interval(text: &str) -> Result<Duration> {
-    let interval: Duration = duration(text)?;
-    ensure!(!interval.is_zero(), "the interval must be above zero, like 1s or 200ms");
+    let interval = duration(text)?;
+    ensure!(
+        !interval.is_zero(),
+        "the interval must be above zero, like 1s or 200ms"
+    );
     Ok(interval)
 }
 
 /// `None` is signal 0: send nothing.
 pub fn signal(text: &str) -> Result<Option<Signal>> {
-    let name: String = text.trim().to_ascii_uppercase();
+    let name = text.trim().to_ascii_uppercase();
     let signal = match name.parse::<i32>() {
         Ok(0) => return Ok(None),
         Ok(number) => Signal::try_from(number),
         Err(_) => format!("SIG{}", name.strip_prefix("SIG").unwrap_or(&name)).parse(),
     };
-    signal
-        .map(Some)
-        .map_err(|_| anyhow!("'{}' is not a signal; write it like TERM, sigint, 3, or 0 for none", excerpt(text)))
+    signal.map(Some).map_err(|_| {
+        anyhow!(
+            "'{}' is not a signal; write it like TERM, sigint, 3, or 0 for none",
+            excerpt(text)
+        )
+    })
 }
 
 fn excerpt(text: &str) -> String {
@@ -100,10 +118,24 @@ mod tests {
 
     #[test]
     fn ports_as_people_type_them() {
-        for typed in ["8080", ":8080", " 8080 ", "8080\r", "08080", "8080,8080", "8080-8080"] {
+        for typed in [
+            "8080",
+            ":8080",
+            " 8080 ",
+            "8080\r",
+            "08080",
+            "8080,8080",
+            "8080-8080",
+        ] {
             assert_eq!(parsed(&[typed]).unwrap(), [8080], "{typed:?}");
         }
-        for typed in [&["1,2,3"][..], &["1-3"], &["1 - 3"], &["3", "1, 2"], &["1,", "2,", ":3"]] {
+        for typed in [
+            &["1,2,3"][..],
+            &["1-3"],
+            &["1 - 3"],
+            &["3", "1, 2"],
+            &["1,", "2,", ":3"],
+        ] {
             assert_eq!(parsed(typed).unwrap(), [1, 2, 3], "{typed:?}");
         }
         assert_eq!(parsed(&["64512-65535"]).unwrap().len(), 1024);
@@ -142,9 +174,24 @@ mod tests {
             ("1.5s", 1500),
             ("24h", 86_400_000),
         ] {
-            assert_eq!(duration(typed).unwrap(), Duration::from_millis(millis), "{typed:?}");
+            assert_eq!(
+                duration(typed).unwrap(),
+                Duration::from_millis(millis),
+                "{typed:?}"
+            );
         }
-        for typed in ["", "-1", "1M", "25h", "86401", "inf", "nan", "1e3", "1,5", "500000000000y"] {
+        for typed in [
+            "",
+            "-1",
+            "1M",
+            "25h",
+            "86401",
+            "inf",
+            "nan",
+            "1e3",
+            "1,5",
+            "500000000000y",
+        ] {
             assert!(duration(typed).is_err(), "{typed:?}");
         }
         assert!(interval("0").is_err());
@@ -184,9 +231,15 @@ mod tests {
         for seed in 0..20_000 {
             let text = String::from_utf8_lossy(&noise(seed, &pieces)).into_owned();
             if let Ok(ports) = parsed(&[&text]) {
-                assert!((1..=MAX_PORTS).contains(&ports.len()) && ports[0] > 0, "{text:?}");
+                assert!(
+                    (1..=MAX_PORTS).contains(&ports.len()) && ports[0] > 0,
+                    "{text:?}"
+                );
             }
-            assert!(duration(&text).unwrap_or_default() <= MAX_DURATION, "{text:?}");
+            assert!(
+                duration(&text).unwrap_or_default() <= MAX_DURATION,
+                "{text:?}"
+            );
             if let Err(error) = signal(&text) {
                 assert!(!error.to_string().contains(char::is_control), "{text:?}");
             }

@@ -4,23 +4,27 @@ use serde_json::{Value, json};
 
 use super::{list, words};
 use crate::cli::{Job, Settings};
-use crate::host::Process;
+use crate::model::snapshot::Process;
 use crate::plan::{Role, Target};
-use crate::shutdown::Fate;
+use crate::stop::schedule::Fate;
 use crate::sys::user_name;
-use crate::verdict::{Outcome, PortReport, Report};
+use crate::verify::verdict::{Outcome, PortReport, Report};
 
 pub fn refusal(message: &str) -> Value {
     json!({ "ports": [], "error": message })
 }
 
 pub fn document(report: &Report, settings: &Settings) -> Value {
-    let any: bool = settings.reach.any;
-    let is_listed =
-        |port: &&PortReport| !list::entries(&port.plan, any).is_empty() || (any && !port.plan.unheld.is_empty());
-    let ports =
-        report.ports.iter().filter(|port| settings.job != Job::List || report.error.is_some() || is_listed(port));
-    let mut document: Value = json!({ "ports": ports.map(|entry| port(entry, settings)).collect::<Vec<Value>>() });
+    let any = settings.reach.any;
+    let is_listed = |port: &&PortReport| {
+        !list::entries(&port.plan, any).is_empty() || (any && !port.plan.unheld.is_empty())
+    };
+    let ports = report
+        .ports
+        .iter()
+        .filter(|port| settings.job != Job::List || report.error.is_some() || is_listed(port));
+    let mut document =
+        json!({ "ports": ports.map(|entry| port(entry, settings)).collect::<Vec<Value>>() });
     if let Some(error) = &report.error {
         document["error"] = json!(error);
     }
@@ -32,18 +36,22 @@ pub fn document(report: &Report, settings: &Settings) -> Value {
 
 fn port(report: &PortReport, settings: &Settings) -> Value {
     let plan = &report.plan;
-    let outcome: &str = match report.outcome() {
+    let outcome = match report.outcome() {
         Outcome::NotRunning if settings.job != Job::List => "not_running",
         Outcome::NotRunning | Outcome::Running => "running",
         Outcome::Stopped => "stopped",
         Outcome::Killed => "killed",
         Outcome::Failed => "failed",
     };
-    let processes: Vec<Value> = plan.targets.values().map(|entry| target(entry, report)).collect();
+    let processes: Vec<Value> = plan
+        .targets
+        .values()
+        .map(|entry| target(entry, report))
+        .collect();
     let spared = plan.spared.values().map(|spared| {
         json!({ "pid": pid(&spared.process), "name": spared.process.command.short_name(), "reason": words::reason(spared.reason).0 })
     });
-    let mut entry: Value = json!({ "port": plan.port, "outcome": outcome, "processes": processes, "spared": spared.collect::<Vec<Value>>() });
+    let mut entry = json!({ "port": plan.port, "outcome": outcome, "processes": processes, "spared": spared.collect::<Vec<Value>>() });
     if !plan.unheld.is_empty() {
         let unreadable = plan
             .unheld
@@ -52,15 +60,18 @@ fn port(report: &PortReport, settings: &Settings) -> Value {
         entry["unreadable"] = unreadable.collect();
     }
     if !report.failures.is_empty() {
-        let errors: Vec<String> =
-            report.failures.iter().map(|failure| words::failure(failure, plan.port, settings)).collect();
+        let errors: Vec<String> = report
+            .failures
+            .iter()
+            .map(|failure| words::failure(failure, plan.port, settings))
+            .collect();
         entry["error"] = json!(errors.join("\n"));
     }
     entry
 }
 
 fn target(target: &Target, report: &PortReport) -> Value {
-    let process: &Process = &target.process;
+    let process = &target.process;
     let (outcome, after) = match report.fates.get(&process.id) {
         Some(Fate::Exited { after }) => ("exited", Some(after)),
         Some(Fate::Killed { after }) => ("killed", Some(after)),

@@ -16,9 +16,9 @@ use console::style;
 use progress::Progress;
 
 use crate::cli::{Job, Settings, Verbosity};
-use crate::event::Event;
+use crate::report::Event;
 use crate::sys::Interrupts;
-use crate::verdict::Report;
+use crate::verify::verdict::Report;
 
 /// How long an interrupted gstop waits for a blocked reader to take its last words.
 const LAST_WORDS: Duration = Duration::from_millis(500);
@@ -54,7 +54,11 @@ impl Output {
             let writer = Arc::clone(&writer);
             let _ = thread::Builder::new().spawn(move || done.send(write_all(&writer)));
         }
-        Self { events, writer, written }
+        Self {
+            events,
+            writer,
+            written,
+        }
     }
 
     pub fn send(&self, event: Event) {
@@ -65,7 +69,7 @@ impl Output {
     pub fn finish(self, report: Report, interrupts: &Interrupts) -> io::Result<()> {
         self.send(Event::Finished(report));
         loop {
-            let was_interrupted: bool = interrupts.received().is_some();
+            let was_interrupted = interrupts.received().is_some();
             match self.written.recv_timeout(LAST_WORDS) {
                 Ok(result) => return result,
                 Err(RecvTimeoutError::Timeout) if was_interrupted => return Ok(()),
@@ -95,13 +99,16 @@ struct Writer {
 }
 
 fn write_all(writer: &Mutex<Writer>) -> io::Result<()> {
-    let writer: &mut Writer = &mut writer.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+    let writer = &mut *writer
+        .lock()
+        .unwrap_or_else(|poisoned| poisoned.into_inner());
     loop {
-        let pause: Duration =
-            writer.progress.due().map_or(Duration::MAX, |due| due.saturating_duration_since(Instant::now()));
+        let pause = writer.progress.due().map_or(Duration::MAX, |due| {
+            due.saturating_duration_since(Instant::now())
+        });
         match writer.inbox.recv_timeout(pause) {
             Err(_) => {
-                let lines: Vec<Line> = writer.progress.tick();
+                let lines = writer.progress.tick();
                 writer.write(lines);
             }
             Ok(Event::Waiting { since, subjects }) => writer.progress.update(since, subjects),
@@ -114,7 +121,7 @@ fn write_all(writer: &Mutex<Writer>) -> io::Result<()> {
 impl Writer {
     fn write(&mut self, lines: Vec<Line>) {
         for line in lines {
-            let least: Verbosity = match line {
+            let least = match line {
                 Line::Result(_) if self.settings.json => continue,
                 Line::Error(_) => Verbosity::Quiet,
                 Line::Detail(_) => Verbosity::Verbose,
@@ -131,12 +138,12 @@ impl Writer {
 
     fn conclude(&mut self, report: &Report) -> io::Result<()> {
         self.progress.erase();
-        let document: String = match self.settings.job {
+        let document = match self.settings.job {
             _ if self.settings.json => format!("{}\n", json::document(report, &self.settings)),
             Job::List if report.error.is_none() => list::table(report, self.settings.reach.any),
             _ => String::new(),
         };
-        let written: io::Result<()> = io::stdout().write_all(document.as_bytes());
+        let written = io::stdout().write_all(document.as_bytes());
         self.write(text::report(report, &self.settings));
         self.failure.take().map_or(written, Err)
     }
@@ -144,9 +151,10 @@ impl Writer {
 
 fn write_line(line: &Line) -> io::Result<()> {
     // One write a line, so that the lines of two programs that share a log do not mix.
-    let labelled =
-        |label: console::StyledObject<&str>, text: &str| format!("gstop: {} {text}\n", label.bold().for_stderr());
-    let text: String = match line {
+    let labelled = |label: console::StyledObject<&str>, text: &str| {
+        format!("gstop: {} {text}\n", label.bold().for_stderr())
+    };
+    let text = match line {
         Line::Result(text) => return io::stdout().write_all(format!("{text}\n").as_bytes()),
         Line::Detail(text) | Line::Progress(text) => format!("gstop: {text}\n"),
         Line::Warning(text) => labelled(style("warning:").yellow(), text),

@@ -5,12 +5,12 @@ use std::time::Duration;
 use nix::sys::signal::Signal;
 
 use crate::cli::Settings;
-use crate::declare::Source;
-use crate::host::{INIT, Process, Uid};
+use crate::model::declare::Source;
+use crate::model::snapshot::{INIT, Process, Uid};
 use crate::plan::{Match, Reason};
-use crate::shutdown::KILL_WAIT;
+use crate::stop::schedule::KILL_WAIT;
 use crate::sys::user_name;
-use crate::verdict::{Failure, Remedy};
+use crate::verify::verdict::{Failure, Remedy};
 
 /// The JSON value, then the explanation.
 pub fn matched_by(matched_by: Match) -> (&'static str, &'static str) {
@@ -34,14 +34,17 @@ pub fn reason(reason: Reason) -> (&'static str, &'static str) {
         Reason::Client => ("client", "it is a client of the port"),
         Reason::Carrier => ("carrier", "it only carries the argument"),
         Reason::Wrapper => ("wrapper", "it is a wrapper that passes the argument on"),
-        Reason::Bystander => ("bystander", "it has the argument, but another program is the service"),
+        Reason::Bystander => (
+            "bystander",
+            "it has the argument, but another program is the service",
+        ),
         Reason::Undeclared => ("undeclared", "it listens without declaring the port"),
     }
 }
 
 /// Names the process and the next step.
 pub fn failure(failure: &Failure, port: u16, settings: &Settings) -> String {
-    let again: String = format!(
+    let again = format!(
         "gstop {}{}{port}",
         if settings.reach.any { "--any " } else { "" },
         signal_flag(settings.policy.signal)
@@ -80,30 +83,53 @@ pub fn failure(failure: &Failure, port: u16, settings: &Settings) -> String {
             process.id.pid
         ),
         Failure::Interrupted(Some(process)) => {
-            format!("interrupted while {process} is still draining; {}", wait_more(process))
+            format!(
+                "interrupted while {process} is still draining; {}",
+                wait_more(process)
+            )
         }
         Failure::Interrupted(None) => {
             format!("interrupted before the last look; check the port with `{again} --dry-run`")
         }
         Failure::Blind(error) => error.clone(),
-        Failure::CameBack { process, parent, restarter } => {
-            let parent: String = match (parent, process.parent) {
+        Failure::CameBack {
+            process,
+            parent,
+            restarter,
+        } => {
+            let parent = match (parent, process.parent) {
                 (Some(parent), _) => format!(", started by {parent}"),
-                (None, pid) => pid.map(|pid| format!(", started by PID {pid}")).unwrap_or_default(),
+                (None, pid) => pid
+                    .map(|pid| format!(", started by PID {pid}"))
+                    .unwrap_or_default(),
             };
             match restarter {
-                Some(restarter) => format!("the service came back as {process}{parent}; run `{}`", restarter.command),
+                Some(restarter) => format!(
+                    "the service came back as {process}{parent}; run `{}`",
+                    restarter.command
+                ),
                 None => {
-                    format!("the service came back as {process}{parent}; stop what starts it, then run gstop again")
+                    format!(
+                        "the service came back as {process}{parent}; stop what starts it, then run gstop again"
+                    )
                 }
             }
         }
-        Failure::Held { holder, address, remedy } => {
-            format!("{holder} listens on {address}{}", advice(remedy, holder, port, settings))
+        Failure::Held {
+            holder,
+            address,
+            remedy,
+        } => {
+            format!(
+                "{holder} listens on {address}{}",
+                advice(remedy, holder, port, settings)
+            )
         }
         Failure::HeldByUnknown { address, user } => {
-            let owner: String = user.map_or("another user".to_owned(), |user| format!("user {}", user_name(user)));
-            let next: String = if Uid::effective().is_root() {
+            let owner = user.map_or("another user".to_owned(), |user| {
+                format!("user {}", user_name(user))
+            });
+            let next = if Uid::effective().is_root() {
                 "no process that gstop can read holds it: look in another container or on the host, with `ss -ltnp`"
                     .to_owned()
             } else {
@@ -123,9 +149,12 @@ fn signal_flag(signal: Option<Signal>) -> String {
 
 fn advice(remedy: &Remedy, holder: &Process, port: u16, settings: &Settings) -> String {
     // nginx drops its requests on TERM, and drains on QUIT.
-    let signal: String =
-        signal_flag(if holder.command.program == "nginx" { Some(Signal::SIGQUIT) } else { settings.policy.signal });
-    let sudo: &str = if holder.may_be_signalled { "" } else { "sudo " };
+    let signal = signal_flag(if holder.command.program == "nginx" {
+        Some(Signal::SIGQUIT)
+    } else {
+        settings.policy.signal
+    });
+    let sudo = if holder.may_be_signalled { "" } else { "sudo " };
     match remedy {
         Remedy::Any => {
             format!(" without declaring the port; stop it with `{sudo}gstop --any {signal}{port}`")
@@ -135,7 +164,10 @@ fn advice(remedy: &Remedy, holder: &Process, port: u16, settings: &Settings) -> 
             supervisor.process, supervisor.command
         ),
         Remedy::Advice(advice) => {
-            format!(", and gstop leaves it alone because {}; {advice}", reason(Reason::Manager).1)
+            format!(
+                ", and gstop leaves it alone because {}; {advice}",
+                reason(Reason::Manager).1
+            )
         }
         Remedy::ByHand(why) => format!(
             ", and gstop leaves it alone because {}; if it should stop, run `{sudo}kill {}`",
@@ -152,9 +184,15 @@ pub fn span(duration: Duration) -> String {
 
 /// `port 80`, or `ports 80,8080-8090`, from rising ports.
 pub fn ports(ports: &[u16]) -> String {
-    let runs = ports.chunk_by(|one, next| next - one == 1).map(|run| match run {
-        [first, .., last] => format!("{first}-{last}"),
-        _ => run[0].to_string(),
-    });
-    format!("port{} {}", if ports.len() == 1 { "" } else { "s" }, runs.collect::<Vec<String>>().join(","))
+    let runs = ports
+        .chunk_by(|one, next| next - one == 1)
+        .map(|run| match run {
+            [first, .., last] => format!("{first}-{last}"),
+            _ => run[0].to_string(),
+        });
+    format!(
+        "port{} {}",
+        if ports.len() == 1 { "" } else { "s" },
+        runs.collect::<Vec<String>>().join(",")
+    )
 }

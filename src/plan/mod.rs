@@ -10,9 +10,9 @@ use std::sync::Arc;
 pub use spare::Reason;
 use spare::Rules;
 
-use crate::command::Kind;
-use crate::declare::Source;
-use crate::host::{Identity, Process, Snapshot, Socket};
+use crate::model::command::Kind;
+use crate::model::declare::Source;
+use crate::model::snapshot::{Identity, Process, Snapshot, Socket};
 
 #[derive(Clone, Copy, Default)]
 pub struct Reach {
@@ -76,7 +76,11 @@ impl Plan {
     pub fn new(snapshot: &Snapshot, port: u16, reach: Reach) -> Self {
         let rules = Rules::new(snapshot, port);
         let listeners: Vec<Socket> = snapshot.listeners_on(port).cloned().collect();
-        let unheld: Vec<Socket> = listeners.iter().filter(|listener| snapshot.is_unheld(listener)).cloned().collect();
+        let unheld: Vec<Socket> = listeners
+            .iter()
+            .filter(|listener| snapshot.is_unheld(listener))
+            .cloned()
+            .collect();
         let mut plan = Self {
             port,
             targets: BTreeMap::new(),
@@ -86,18 +90,25 @@ impl Plan {
             unheld,
         };
         for process in snapshot.processes.values() {
-            let declared: Option<Match> = snapshot.declaration(process, port).map(Match::Declared);
-            if let Some(matched_by) =
-                declared.or_else(|| (reach.any && rules.listens(process)).then_some(Match::Listener))
+            let declared = snapshot.declaration(process, port).map(Match::Declared);
+            if let Some(matched_by) = declared
+                .or_else(|| (reach.any && rules.listens(process)).then_some(Match::Listener))
             {
                 plan.admit(&rules, process, matched_by, Role::Service);
             }
         }
         let masters: Vec<(Identity, Identity)> = (plan.targets.values())
-            .filter_map(|target| Some((target.process.id, plan.master(snapshot, &target.process)?.id)))
+            .filter_map(|target| {
+                Some((
+                    target.process.id,
+                    plan.master(snapshot, &target.process)?.id,
+                ))
+            })
             .collect();
         for (worker, master) in masters {
-            plan.targets.entry(worker).and_modify(|target| target.role = Role::Worker { master });
+            plan.targets
+                .entry(worker)
+                .and_modify(|target| target.role = Role::Worker { master });
         }
         plan.adopt(&rules, snapshot, reach);
         plan
@@ -116,7 +127,9 @@ impl Plan {
 
     /// The targets that get the polite signal at once.
     pub fn services(&self) -> impl Iterator<Item = &Target> {
-        self.targets.values().filter(|target| target.role == Role::Service)
+        self.targets
+            .values()
+            .filter(|target| target.role == Role::Service)
     }
 
     fn adopt(&mut self, rules: &Rules<'_>, snapshot: &Snapshot, reach: Reach) {
@@ -124,16 +137,26 @@ impl Plan {
             if self.knows(process) {
                 continue;
             }
-            let listens: bool = rules.listens(process);
+            let listens = rules.listens(process);
             if let Some((matched_by, role)) = self.kinship(rules, snapshot, process, reach) {
                 self.admit(rules, process, matched_by, role);
             } else if listens || snapshot.clients.contains(&(self.port, process.id.pid)) {
-                let reason: Reason = rules.exclusion(process).unwrap_or(Reason::Undeclared);
-                self.spared.insert(process.id, Spared { process: Arc::clone(process), reason, listens });
+                let reason = rules.exclusion(process).unwrap_or(Reason::Undeclared);
+                self.spared.insert(
+                    process.id,
+                    Spared {
+                        process: Arc::clone(process),
+                        reason,
+                        listens,
+                    },
+                );
             }
         }
-        let is_served =
-            |socket: &&Socket| snapshot.holders(socket.id).any(|holder| self.targets.contains_key(&holder.id));
+        let is_served = |socket: &&Socket| {
+            snapshot
+                .holders(socket.id)
+                .any(|holder| self.targets.contains_key(&holder.id))
+        };
         self.service_sockets = self.listeners.iter().filter(is_served).cloned().collect();
     }
 
@@ -148,17 +171,17 @@ impl Plan {
             return None;
         }
         // When a service restarts itself, what gstop's callers start is not the service's.
-        let nearest = snapshot
-            .ancestors(process)
-            .find(|ancestor| self.targets.contains_key(&ancestor.id) || rules.is_caller(ancestor))?;
+        let nearest = snapshot.ancestors(process).find(|ancestor| {
+            self.targets.contains_key(&ancestor.id) || rules.is_caller(ancestor)
+        })?;
         self.targets.get(&nearest.id)?;
 
-        let master: Option<&Arc<Process>> = self.master(snapshot, process);
-        let worker: Option<Role> = master.map(|master| Role::Worker { master: master.id });
+        let master = self.master(snapshot, process);
+        let worker = master.map(|master| Role::Worker { master: master.id });
         if rules.listens(process) {
             return Some((Match::Inherited, worker.unwrap_or(Role::Service)));
         }
-        let is_worker: bool = master.is_some_and(|master| match process.claim {
+        let is_worker = master.is_some_and(|master| match process.claim {
             Some(claim) if claim.source != Source::Environment => claim.port == self.port,
             // A JVM forks no workers: the JVMs that it starts are jobs of their own.
             _ => process.command.kind != Kind::Jvm && process.command.same_program(&master.command),
@@ -172,7 +195,9 @@ impl Plan {
     /// The topmost listening target above a process that runs the same executable.
     fn master<'a>(&self, snapshot: &'a Snapshot, process: &Process) -> Option<&'a Arc<Process>> {
         let is_master = |ancestor: &&Arc<Process>| -> bool {
-            self.targets.get(&ancestor.id).is_some_and(|target| target.listens)
+            self.targets
+                .get(&ancestor.id)
+                .is_some_and(|target| target.listens)
                 && ancestor.command.same_executable(&process.command)
         };
         snapshot.ancestors(process).filter(is_master).last()
@@ -182,14 +207,31 @@ impl Plan {
     fn admit(&mut self, rules: &Rules<'_>, process: &Arc<Process>, matched_by: Match, role: Role) {
         let (id, listens, process) = (process.id, rules.listens(process), Arc::clone(process));
         if let Some(reason) = rules.exclusion(&process) {
-            self.spared.insert(id, Spared { process, reason, listens });
+            self.spared.insert(
+                id,
+                Spared {
+                    process,
+                    reason,
+                    listens,
+                },
+            );
         } else {
-            self.targets.insert(id, Target { process, matched_by, role, listens });
+            self.targets.insert(
+                id,
+                Target {
+                    process,
+                    matched_by,
+                    role,
+                    listens,
+                },
+            );
         }
     }
 
     fn descends_from_target(&self, snapshot: &Snapshot, process: &Process) -> bool {
-        snapshot.ancestors(process).any(|ancestor| self.targets.contains_key(&ancestor.id))
+        snapshot
+            .ancestors(process)
+            .any(|ancestor| self.targets.contains_key(&ancestor.id))
     }
 
     fn knows(&self, process: &Process) -> bool {
@@ -199,6 +241,16 @@ impl Plan {
 
 /// Every port that the snapshot has a claim or a listener for.
 pub fn ports_in_use(snapshot: &Snapshot) -> BTreeSet<u16> {
-    let claimed = snapshot.processes.values().filter_map(|process| Some(process.claim?.port));
-    claimed.chain(snapshot.listeners.iter().map(|listener| listener.local.port())).collect()
+    let claimed = snapshot
+        .processes
+        .values()
+        .filter_map(|process| Some(process.claim?.port));
+    claimed
+        .chain(
+            snapshot
+                .listeners
+                .iter()
+                .map(|listener| listener.local.port()),
+        )
+        .collect()
 }

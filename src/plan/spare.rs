@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::command::Kind;
-use crate::host::{INIT, Pid, Process, Snapshot};
-use crate::managers;
+use crate::model::command::Kind;
+use crate::model::managers;
+use crate::model::snapshot::{INIT, Pid, Process, Snapshot};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Reason {
@@ -33,7 +33,9 @@ pub struct Rules<'a> {
 
 impl<'a> Rules<'a> {
     pub fn new(snapshot: &'a Snapshot, port: u16) -> Self {
-        let holders = snapshot.listeners_on(port).flat_map(|listener| snapshot.holders(listener.id));
+        let holders = snapshot
+            .listeners_on(port)
+            .flat_map(|listener| snapshot.holders(listener.id));
         let mut rules = Self {
             snapshot,
             port,
@@ -42,11 +44,20 @@ impl<'a> Rules<'a> {
             wrappers: BTreeSet::new(),
             services: Vec::new(),
         };
-        for declarer in snapshot.processes.values().filter(|process| snapshot.declaration(process, port).is_some()) {
-            let wrappers =
-                snapshot.ancestors(declarer).filter(|ancestor| !ancestor.command.same_program(&declarer.command));
-            rules.wrappers.extend(wrappers.map(|wrapper| wrapper.id.pid));
-            if (rules.listens(declarer) || declarer.command.kind == Kind::Jvm) && rules.exclusion(declarer).is_none() {
+        for declarer in snapshot
+            .processes
+            .values()
+            .filter(|process| snapshot.declaration(process, port).is_some())
+        {
+            let wrappers = snapshot
+                .ancestors(declarer)
+                .filter(|ancestor| !ancestor.command.same_program(&declarer.command));
+            rules
+                .wrappers
+                .extend(wrappers.map(|wrapper| wrapper.id.pid));
+            if (rules.listens(declarer) || declarer.command.kind == Kind::Jvm)
+                && rules.exclusion(declarer).is_none()
+            {
                 rules.services.push(declarer);
             }
         }
@@ -54,8 +65,8 @@ impl<'a> Rules<'a> {
     }
 
     pub fn exclusion(&self, process: &Process) -> Option<Reason> {
-        let pid: Pid = process.id.pid;
-        let declares: bool = self.snapshot.declaration(process, self.port).is_some();
+        let pid = process.id.pid;
+        let declares = self.snapshot.declaration(process, self.port).is_some();
         // Before callers, as PID 1 is one too, and what helps is the manager's own stop command.
         if managers::manager(&process.command).is_some() || (pid == INIT && !declares) {
             Some(Reason::Manager)
@@ -65,7 +76,9 @@ impl<'a> Rules<'a> {
             Some(Reason::OtherNetwork)
         } else if self.listens(process) {
             None
-        } else if self.snapshot.clients.contains(&(self.port, pid)) && !self.is_forked_from_listener(process) {
+        } else if self.snapshot.clients.contains(&(self.port, pid))
+            && !self.is_forked_from_listener(process)
+        {
             Some(Reason::Client)
         } else if !declares || process.command.kind == Kind::Jvm {
             None
@@ -88,11 +101,13 @@ impl<'a> Rules<'a> {
             self.listens(process) && self.snapshot.declaration(process, self.port).is_some()
         };
         let is_like = |caller: &&Arc<Process>| -> bool {
-            caller.id == process.id || (!is_service(caller) && self.run_same_script(caller, process))
+            caller.id == process.id
+                || (!is_service(caller) && self.run_same_script(caller, process))
         };
         process.id.pid == self.snapshot.own_pid
             || (!is_service(process)
-                && (self.snapshot.pipeline.contains(&process.id.pid) || self.own_line.iter().any(is_like)))
+                && (self.snapshot.pipeline.contains(&process.id.pid)
+                    || self.own_line.iter().any(is_like)))
     }
 
     fn run_same_script(&self, one: &Process, other: &Process) -> bool {
@@ -100,26 +115,33 @@ impl<'a> Rules<'a> {
         match (one.command.kind, one.command.script_name()) {
             (Kind::Jvm | Kind::Other, _) => false,
             // The subshells of `sh -c '...'`.
-            (_, None) => !one.command.arguments().is_empty() && one.command.words == other.command.words,
+            (_, None) => {
+                !one.command.arguments().is_empty() && one.command.words == other.command.words
+            }
             // A script that has changed folder cannot be traced to its file; the name then decides.
             (_, name) => {
                 name == other.command.script_name()
-                    && file(one).zip(file(other)).is_none_or(|(one, other)| one == other)
+                    && file(one)
+                        .zip(file(other))
+                        .is_none_or(|(one, other)| one == other)
             }
         }
     }
 
     /// A worker that calls its own service is no client.
     fn is_forked_from_listener(&self, process: &Process) -> bool {
-        self.snapshot
-            .parent(process)
-            .is_some_and(|parent| self.listens(parent) && parent.command.same_program(&process.command))
+        self.snapshot.parent(process).is_some_and(|parent| {
+            self.listens(parent) && parent.command.same_program(&process.command)
+        })
     }
 
     fn is_bystander(&self, process: &Process) -> bool {
         let is_related = |service: &&Arc<Process>| -> bool {
             service.command.same_program(&process.command)
-                || self.snapshot.ancestors(process).any(|ancestor| ancestor.id == service.id)
+                || self
+                    .snapshot
+                    .ancestors(process)
+                    .any(|ancestor| ancestor.id == service.id)
         };
         !self.services.is_empty() && !self.services.iter().any(is_related)
     }

@@ -13,21 +13,31 @@ use nix::unistd::User;
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
 use super::{Table, os, parallel};
-use crate::command::{Command, printable};
-use crate::declare;
-use crate::host::{Identity, Pid, Process, Uid};
-use crate::managers;
+use crate::model::command::{Command, printable};
+use crate::model::declare;
+use crate::model::managers;
+use crate::model::snapshot::{Identity, Pid, Process, Uid};
 
 /// Leaves out the processes that have gone or are hidden.
 pub fn describe(table: &Table, pids: &[Pid]) -> Result<Vec<Process>> {
     let batches = parallel::in_batches(pids, 24, |batch| vec![describe_batch(table, batch)]);
-    Ok(batches.into_iter().collect::<Result<Vec<Vec<Process>>>>()?.into_iter().flatten().collect())
+    Ok(batches
+        .into_iter()
+        .collect::<Result<Vec<Vec<Process>>>>()?
+        .into_iter()
+        .flatten()
+        .collect())
 }
 
 pub fn user_name(user: Uid) -> String {
     // A lookup may ask a directory server, and a list repeats the same few users.
     thread_local!(static NAMES: RefCell<HashMap<Uid, String>> = RefCell::default());
-    let look_up = || User::from_uid(user).ok().flatten().map_or_else(|| user.to_string(), |user| printable(&user.name));
+    let look_up = || {
+        User::from_uid(user)
+            .ok()
+            .flatten()
+            .map_or_else(|| user.to_string(), |user| printable(&user.name))
+    };
     NAMES.with_borrow_mut(|names| names.entry(user).or_insert_with(look_up).clone())
 }
 
@@ -44,7 +54,10 @@ fn describe_batch(table: &Table, pids: &[Pid]) -> Result<Vec<Process>> {
     if identities.is_empty() {
         return Ok(Vec::new());
     }
-    let keys: Vec<sysinfo::Pid> = identities.iter().map(|id| sysinfo::Pid::from(id.pid.as_raw() as usize)).collect();
+    let keys: Vec<sysinfo::Pid> = identities
+        .iter()
+        .map(|id| sysinfo::Pid::from(id.pid.as_raw() as usize))
+        .collect();
     let always = UpdateKind::Always;
     let details = ProcessRefreshKind::nothing()
         .without_tasks()
@@ -52,7 +65,7 @@ fn describe_batch(table: &Table, pids: &[Pid]) -> Result<Vec<Process>> {
         .with_environ(always)
         .with_user(always)
         .with_cwd(always);
-    let mut system: System = System::new().context("cannot read the process table")?;
+    let mut system = System::new().context("cannot read the process table")?;
     system.refresh_processes_specifics(ProcessesToUpdate::Some(&keys), false, details);
     Ok(identities
         .into_iter()
@@ -63,18 +76,26 @@ fn describe_batch(table: &Table, pids: &[Pid]) -> Result<Vec<Process>> {
 
 fn convert(id: Identity, process: &sysinfo::Process, words: Vec<String>) -> Option<Process> {
     let variable = |name: &str| -> Option<&str> {
-        let mut values = process
-            .environ()
-            .iter()
-            .filter_map(|entry| entry.as_encoded_bytes().strip_prefix(name.as_bytes())?.strip_prefix(b"="));
+        let mut values = process.environ().iter().filter_map(|entry| {
+            entry
+                .as_encoded_bytes()
+                .strip_prefix(name.as_bytes())?
+                .strip_prefix(b"=")
+        });
         str::from_utf8(values.next()?).ok()
     };
 
-    let command = Command::new(process.exe().map(Path::to_owned), &process.name().to_string_lossy(), words);
+    let command = Command::new(
+        process.exe().map(Path::to_owned),
+        &process.name().to_string_lossy(),
+        words,
+    );
     let user = Uid::from_raw(**process.effective_user_id()?);
     Some(Process {
         id,
-        parent: process.parent().map(|parent| Pid::from_raw(parent.as_u32() as i32)),
+        parent: process
+            .parent()
+            .map(|parent| Pid::from_raw(parent.as_u32() as i32)),
         user,
         uptime: Duration::from_secs(process.run_time()),
         claim: declare::claim(&command, variable(declare::PORT_VARIABLE)),

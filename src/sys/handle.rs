@@ -10,7 +10,7 @@ use nix::sys::resource::{Resource, getrlimit};
 use nix::sys::signal::{Signal, kill};
 
 use super::{RESERVED_DESCRIPTORS, os};
-use crate::host::Identity;
+use crate::model::snapshot::Identity;
 
 const POLL_PERIOD: Duration = Duration::from_millis(20);
 /// The kernel lets `poll` overrun by a thousandth of its timeout, which must not delay the kill.
@@ -24,20 +24,33 @@ pub struct Handle {
 
 impl Handle {
     pub fn open(id: Identity) -> Self {
-        let limit: u64 = getrlimit(Resource::RLIMIT_NOFILE).map_or(0, |(soft, _)| soft);
-        let watch: Option<OwnedFd> =
-            confirmed_watch(id).filter(|watch| watch.as_raw_fd() as u64 + RESERVED_DESCRIPTORS < limit);
+        let limit = getrlimit(Resource::RLIMIT_NOFILE).map_or(0, |(soft, _)| soft);
+        let watch = confirmed_watch(id)
+            .filter(|watch| watch.as_raw_fd() as u64 + RESERVED_DESCRIPTORS < limit);
         Self { id, watch }
     }
 
     /// Gives `ESRCH` if the process has gone, even if another now has its PID.
     pub fn signal(&self, signal: Signal) -> nix::Result<()> {
-        let brief: Option<OwnedFd> = if self.watch.is_none() { confirmed_watch(self.id) } else { None };
-        if self.watch.as_ref().or(brief.as_ref()).is_some_and(|watch| os::signal_through(watch, signal)) {
+        let brief = if self.watch.is_none() {
+            confirmed_watch(self.id)
+        } else {
+            None
+        };
+        if self
+            .watch
+            .as_ref()
+            .or(brief.as_ref())
+            .is_some_and(|watch| os::signal_through(watch, signal))
+        {
             return Ok(());
         }
         // A seccomp filter refuses with the same EPERM as a lack of permission; `kill` tells them apart.
-        if is_confirmed(self.id) { kill(self.id.pid, signal) } else { Err(Errno::ESRCH) }
+        if is_confirmed(self.id) {
+            kill(self.id.pid, signal)
+        } else {
+            Err(Errno::ESRCH)
+        }
     }
 
     fn has_left_the_table(&self) -> bool {
@@ -62,17 +75,37 @@ fn is_confirmed(id: Identity) -> bool {
 /// Returns those of the processes that have exited, after waiting for one to, or for `wake` to be
 /// readable. It waits at most `timeout`, and may return early with none.
 pub fn wait(handles: &[&Handle], wake: BorrowedFd<'_>, timeout: Duration) -> BTreeSet<Identity> {
-    let (watched, polled): (Vec<&Handle>, Vec<&Handle>) = handles.iter().partition(|handle| handle.watch.is_some());
-    let watches = watched.iter().filter_map(|handle| handle.watch.as_ref().map(AsFd::as_fd));
-    let mut descriptors: Vec<PollFd<'_>> = watches.chain([wake]).map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
-    let sleep: Duration = timeout.min(if polled.is_empty() { MAX_SLEEP } else { POLL_PERIOD });
+    let (watched, polled): (Vec<&Handle>, Vec<&Handle>) =
+        handles.iter().partition(|handle| handle.watch.is_some());
+    let watches = watched
+        .iter()
+        .filter_map(|handle| handle.watch.as_ref().map(AsFd::as_fd));
+    let mut descriptors: Vec<PollFd<'_>> = watches
+        .chain([wake])
+        .map(|fd| PollFd::new(fd, PollFlags::POLLIN))
+        .collect();
+    let sleep = timeout.min(if polled.is_empty() {
+        MAX_SLEEP
+    } else {
+        POLL_PERIOD
+    });
     // An error, such as EINTR, is an early return like any other.
-    let _ = poll(&mut descriptors, PollTimeout::from(sleep.as_nanos().div_ceil(1_000_000) as u16));
+    let _ = poll(
+        &mut descriptors,
+        PollTimeout::from(sleep.as_nanos().div_ceil(1_000_000) as u16),
+    );
 
     let exited = watched
         .into_iter()
         .zip(&descriptors)
         .filter(|(_, descriptor)| descriptor.any() == Some(true))
         .map(|(handle, _)| handle);
-    exited.chain(polled.into_iter().filter(|handle| handle.has_left_the_table())).map(|handle| handle.id).collect()
+    exited
+        .chain(
+            polled
+                .into_iter()
+                .filter(|handle| handle.has_left_the_table()),
+        )
+        .map(|handle| handle.id)
+        .collect()
 }

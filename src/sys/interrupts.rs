@@ -64,9 +64,12 @@ fn handle_interrupts(handler: SigHandler) -> nix::Result<()> {
 }
 
 extern "C" fn record(received: c_int) {
-    if RECEIVED.compare_exchange(0, received, Ordering::SeqCst, Ordering::SeqCst).is_ok() {
+    if RECEIVED
+        .compare_exchange(0, received, Ordering::SeqCst, Ordering::SeqCst)
+        .is_ok()
+    {
         // SAFETY: the pipe is opened before the handler is installed, and is never closed.
-        let writer: BorrowedFd<'_> = unsafe { BorrowedFd::borrow_raw(WAKE_WRITER.load(Ordering::SeqCst)) };
+        let writer = unsafe { BorrowedFd::borrow_raw(WAKE_WRITER.load(Ordering::SeqCst)) };
         let _ = nix::unistd::write(writer, &[0]);
     }
 }

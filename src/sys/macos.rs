@@ -16,7 +16,7 @@ use nix::sys::signal::Signal;
 use nix::unistd::{getpgid, getppid};
 
 use super::Side;
-use crate::host::{Identity, Pid, Socket, SocketId, Uid};
+use crate::model::snapshot::{Identity, Pid, Socket, SocketId, Uid};
 
 pub fn prepare() -> Result<()> {
     Ok(())
@@ -28,10 +28,20 @@ pub fn start_tick(pid: Pid) -> io::Result<Option<u64>> {
     // SAFETY: the structure is plain integers, and the call writes at most `size` bytes of it.
     let (written, info) = unsafe {
         let mut info: libc::proc_bsdinfo = std::mem::zeroed();
-        (libc::proc_pidinfo(pid.as_raw(), libc::PROC_PIDTBSDINFO, 0, (&raw mut info).cast(), size), info)
+        (
+            libc::proc_pidinfo(
+                pid.as_raw(),
+                libc::PROC_PIDTBSDINFO,
+                0,
+                (&raw mut info).cast(),
+                size,
+            ),
+            info,
+        )
     };
     if written == size {
-        return Ok((info.pbi_status != libc::SZOMB).then_some(info.pbi_start_tvsec * 1_000_000 + info.pbi_start_tvusec));
+        return Ok((info.pbi_status != libc::SZOMB)
+            .then_some(info.pbi_start_tvsec * 1_000_000 + info.pbi_start_tvusec));
     }
     match Errno::last() {
         Errno::ESRCH | Errno::EPERM => Ok(None),
@@ -41,9 +51,15 @@ pub fn start_tick(pid: Pid) -> io::Result<Option<u64>> {
 
 /// A kqueue is itself readable while it has an event, as a pidfd is.
 pub fn watch(pid: Pid) -> Option<OwnedFd> {
-    let queue: Kqueue = Kqueue::new().ok()?;
-    let exit =
-        KEvent::new(pid.as_raw() as usize, EventFilter::EVFILT_PROC, EvFlags::EV_ADD, FilterFlag::NOTE_EXIT, 0, 0);
+    let queue = Kqueue::new().ok()?;
+    let exit = KEvent::new(
+        pid.as_raw() as usize,
+        EventFilter::EVFILT_PROC,
+        EvFlags::EV_ADD,
+        FilterFlag::NOTE_EXIT,
+        0,
+        0,
+    );
     queue.kevent(&[exit], &mut [], None).ok()?;
     Some(queue.into())
 }
@@ -75,7 +91,9 @@ pub fn systemd_unit(_id: Identity) -> Option<String> {
 
 /// The process group stands in for the pipes, where a shell has given gstop's pipeline one of its own.
 pub fn standard_pipes(pid: Pid) -> [Option<u64>; 3] {
-    let group = getpgid(Some(pid)).ok().filter(|&group| getpgid(Some(getppid())) != Ok(group));
+    let group = getpgid(Some(pid))
+        .ok()
+        .filter(|&group| getpgid(Some(getppid())) != Ok(group));
     [group.map(|group| group.as_raw() as u64); 3]
 }
 
@@ -90,31 +108,49 @@ pub fn connect_to(_folder: &OwnedFd, _name: &str, _pid: Pid) -> io::Result<UnixS
 /// No ports means every port. The crate gives no remote addresses, so no client is ever found.
 pub fn sockets(side: Side, ports: &BTreeSet<u16>) -> Result<Vec<Socket>> {
     let open = open_sockets(side)?.into_iter().map(|(_, address)| address);
-    let mut addresses: Vec<SocketAddr> =
-        open.filter(|address| ports.is_empty() || ports.contains(&address.port())).collect();
+    let mut addresses: Vec<SocketAddr> = open
+        .filter(|address| ports.is_empty() || ports.contains(&address.port()))
+        .collect();
     if side == Side::Listening {
-        let unseen = ports.iter().filter(|&&port| addresses.iter().all(|address| address.port() != port));
+        let unseen = ports
+            .iter()
+            .filter(|&&port| addresses.iter().all(|address| address.port() != port));
         let hidden: Vec<SocketAddr> = unseen.filter_map(|&port| hidden_listener(port)).collect();
         addresses.extend(hidden);
         addresses.sort_unstable();
         addresses.dedup();
     }
     let nobody = SocketAddr::from((Ipv4Addr::UNSPECIFIED, 0));
-    Ok(addresses.into_iter().map(|local| Socket { id: socket_id(local), local, remote: nobody, user: None }).collect())
+    Ok(addresses
+        .into_iter()
+        .map(|local| Socket {
+            id: socket_id(local),
+            local,
+            remote: nobody,
+            user: None,
+        })
+        .collect())
 }
 
 pub fn held_sockets(queries: &[(Pid, &[SocketId])]) -> Vec<(Pid, Option<Vec<SocketId>>)> {
-    let listeners: Vec<(Pid, SocketAddr)> = open_sockets(Side::Listening).unwrap_or_default();
+    let listeners = open_sockets(Side::Listening).unwrap_or_default();
     let held = |pid: Pid, wanted: &[SocketId]| -> Vec<SocketId> {
         let own = listeners.iter().filter(|(holder, _)| *holder == pid);
-        own.map(|&(_, address)| socket_id(address)).filter(|socket| wanted.contains(socket)).collect()
+        own.map(|&(_, address)| socket_id(address))
+            .filter(|socket| wanted.contains(socket))
+            .collect()
     };
-    queries.iter().map(|&(pid, wanted)| (pid, Some(held(pid, wanted)))).collect()
+    queries
+        .iter()
+        .map(|&(pid, wanted)| (pid, Some(held(pid, wanted))))
+        .collect()
 }
 
 pub fn find_holders(pids: &[Pid], wanted: &[SocketId]) -> Vec<Pid> {
     let queries: Vec<(Pid, &[SocketId])> = pids.iter().map(|&pid| (pid, wanted)).collect();
-    let holders = held_sockets(&queries).into_iter().filter(|(_, held)| held.iter().flatten().next().is_some());
+    let holders = held_sockets(&queries)
+        .into_iter()
+        .filter(|(_, held)| held.iter().flatten().next().is_some());
     holders.map(|(pid, _)| pid).collect()
 }
 
@@ -125,10 +161,15 @@ fn open_sockets(side: Side) -> Result<Vec<(Pid, SocketAddr)>> {
             && matches!(
                 (side, socket.state),
                 (Side::Listening, SocketState::Listen)
-                    | (Side::Serving, SocketState::Established | SocketState::CloseWait)
+                    | (
+                        Side::Serving,
+                        SocketState::Established | SocketState::CloseWait
+                    )
             )
     });
-    Ok(wanted.map(|socket| (Pid::from_raw(socket.process.pid as i32), socket.socket)).collect())
+    Ok(wanted
+        .map(|socket| (Pid::from_raw(socket.process.pid as i32), socket.socket))
+        .collect())
 }
 
 /// Only root sees other users' sockets. For anyone else, a failed bind is the one sign of them.
@@ -142,8 +183,12 @@ fn hidden_listener(port: u16) -> Option<SocketAddr> {
         Ipv4Addr::LOCALHOST.into(),
         Ipv6Addr::LOCALHOST.into(),
     ];
-    let mut addresses = usual.into_iter().map(|address| SocketAddr::new(address, port));
-    addresses.find(|address| TcpListener::bind(address).is_err_and(|error| error.kind() == io::ErrorKind::AddrInUse))
+    let mut addresses = usual
+        .into_iter()
+        .map(|address| SocketAddr::new(address, port));
+    addresses.find(|address| {
+        TcpListener::bind(address).is_err_and(|error| error.kind() == io::ErrorKind::AddrInUse)
+    })
 }
 
 /// The crate gives no handle on a socket, so its address names it.

@@ -25,12 +25,14 @@ mod table;
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
-use crate::host::Pid;
+use crate::model::snapshot::Pid;
 
 pub use describe::{describe, user_name};
 pub use handle::{Handle, wait};
 pub use interrupts::Interrupts;
-pub use os::{act_as, connect_to, find_holders, held_sockets, ignores, sockets, standard_pipes, systemd_unit};
+pub use os::{
+    act_as, connect_to, find_holders, held_sockets, ignores, sockets, standard_pipes, systemd_unit,
+};
 pub use table::Table;
 
 /// Descriptors that handles may not take, so that a scan always has enough.
@@ -56,7 +58,8 @@ impl Table {
     /// Pairs of a parent and its child, sorted.
     pub fn lineage(&self, pids: &[Pid]) -> Vec<(Pid, Pid)> {
         let pair = |&pid: &Pid| -> Option<(Pid, Pid)> { Some((self.parent(pid)?, pid)) };
-        let mut pairs = parallel::in_batches(pids, 32, |batch| batch.iter().filter_map(pair).collect());
+        let mut pairs =
+            parallel::in_batches(pids, 32, |batch| batch.iter().filter_map(pair).collect());
         pairs.sort_unstable();
         pairs
     }
@@ -66,7 +69,7 @@ impl Table {
 pub fn prepare() -> anyhow::Result<()> {
     let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
     // Handles are optional, so a refusal is no failure.
-    let limit: u64 = setrlimit(Resource::RLIMIT_NOFILE, hard, hard).map_or(soft, |()| hard);
+    let limit = setrlimit(Resource::RLIMIT_NOFILE, hard, hard).map_or(soft, |()| hard);
     anyhow::ensure!(
         limit >= RESERVED_DESCRIPTORS,
         "only {limit} files may be open, and gstop needs {RESERVED_DESCRIPTORS}; raise `ulimit -n`"

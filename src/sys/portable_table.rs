@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
 use super::Text;
-use crate::host::Pid;
+use crate::model::snapshot::Pid;
 
 #[derive(Default)]
 pub struct Table {
@@ -16,11 +16,17 @@ pub struct Table {
 
 impl Table {
     pub fn refresh(&mut self) -> Result<()> {
-        let mut system: System = System::new().context("cannot read the process table")?;
-        let details =
-            ProcessRefreshKind::nothing().without_tasks().with_cmd(UpdateKind::Always).with_environ(UpdateKind::Always);
+        let mut system = System::new().context("cannot read the process table")?;
+        let details = ProcessRefreshKind::nothing()
+            .without_tasks()
+            .with_cmd(UpdateKind::Always)
+            .with_environ(UpdateKind::Always);
         system.refresh_processes_specifics(ProcessesToUpdate::All, true, details);
-        self.all = system.processes().keys().map(|pid| Pid::from_raw(pid.as_u32() as i32)).collect();
+        self.all = system
+            .processes()
+            .keys()
+            .map(|pid| Pid::from_raw(pid.as_u32() as i32))
+            .collect();
         self.all.sort_unstable();
         self.fresh.clone_from(&self.all);
         self.system = Some(system);
@@ -35,20 +41,30 @@ impl Table {
         is_wanted: impl Fn(Text, &[u8]) -> bool,
     ) -> Result<Vec<(Pid, Text)>> {
         let check = |&pid: &Pid| -> Option<(Pid, Text)> {
-            let process: &sysinfo::Process = self.process(pid)?;
+            let process = self.process(pid)?;
             let words = |text: Text| {
-                if text == Text::CommandLine { process.cmd() } else { process.environ() }
+                if text == Text::CommandLine {
+                    process.cmd()
+                } else {
+                    process.environ()
+                }
             };
-            let text: &Text =
-                texts.iter().find(|&&text| is_wanted(text, words(text).join("\0".as_ref()).as_encoded_bytes()))?;
+            let text = texts.iter().find(|&&text| {
+                is_wanted(text, words(text).join("\0".as_ref()).as_encoded_bytes())
+            })?;
             Some((pid, *text))
         };
         Ok(pids.iter().filter_map(check).collect())
     }
 
     pub fn arguments(&self, pid: Pid) -> Vec<String> {
-        let words = self.process(pid).into_iter().flat_map(sysinfo::Process::cmd);
-        words.map(|word| word.to_string_lossy().into_owned()).collect()
+        let words = self
+            .process(pid)
+            .into_iter()
+            .flat_map(sysinfo::Process::cmd);
+        words
+            .map(|word| word.to_string_lossy().into_owned())
+            .collect()
     }
 
     pub fn parent(&self, pid: Pid) -> Option<Pid> {
@@ -56,6 +72,8 @@ impl Table {
     }
 
     fn process(&self, pid: Pid) -> Option<&sysinfo::Process> {
-        self.system.as_ref()?.process(sysinfo::Pid::from(pid.as_raw() as usize))
+        self.system
+            .as_ref()?
+            .process(sysinfo::Pid::from(pid.as_raw() as usize))
     }
 }

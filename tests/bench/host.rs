@@ -42,7 +42,10 @@ impl Host {
         });
         let mut others = vec![standin("listen=0.0.0.0:22")];
         let mut fill_half = || {
-            others.extend((0..shape.hogs / 2).map(|_| standin("listen=127.0.0.1:0 connections=5000 threads=400")));
+            others.extend(
+                (0..shape.hogs / 2)
+                    .map(|_| standin("listen=127.0.0.1:0 connections=5000 threads=400")),
+            );
             for _ in 0..shape.sleepers / 2 {
                 // They end with the PID namespace.
                 #[allow(clippy::zombie_processes)]
@@ -60,14 +63,23 @@ impl Host {
         set_last_pid(gap + GAP);
         fill_half();
         let folder = Folder::new();
-        Self { service: folder.copy(&STANDIN, "service"), gap, _folder: folder, _others: others }
+        Self {
+            service: folder.copy(&STANDIN, "service"),
+            gap,
+            _folder: folder,
+            _others: others,
+        }
     }
 
     pub fn start(&self, port: u16, behaviour: &str) -> Service {
         let end = last_pid();
         set_last_pid(self.gap);
         let arguments = format!("--server.port={port} listen=0.0.0.0:{port} {behaviour}");
-        let mut child = command(&self.service, arguments).stdin(Stdio::null()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut child = command(&self.service, arguments)
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
         let (mut output, mut log) = (BufReader::new(child.stdout.take().unwrap()), String::new());
         output.read_line(&mut log).unwrap();
         set_last_pid(end);
@@ -82,7 +94,11 @@ impl Host {
 }
 
 fn last_pid() -> u32 {
-    fs::read_to_string(LAST_PID).unwrap().trim().parse().unwrap()
+    fs::read_to_string(LAST_PID)
+        .unwrap()
+        .trim()
+        .parse()
+        .unwrap()
 }
 
 fn set_last_pid(pid: u32) {

@@ -15,10 +15,42 @@ use support::*;
 
 /// Each host with its goals: how many times faster than start-stop-daemon, and than pgrep.
 const HOSTS: [(Shape, f64, f64); 4] = [
-    (Shape { name: "quiet", sleepers: 16, hogs: 0 }, 2.0, 2.5),
-    (Shape { name: "2,000", sleepers: 2000, hogs: 0 }, 2.0, 5.0),
-    (Shape { name: "sockets", sleepers: 6, hogs: 10 }, 2.0, 4.0),
-    (Shape { name: "20,000", sleepers: 20_000, hogs: 0 }, 1.5, 5.0),
+    (
+        Shape {
+            name: "quiet",
+            sleepers: 16,
+            hogs: 0,
+        },
+        2.0,
+        2.5,
+    ),
+    (
+        Shape {
+            name: "2,000",
+            sleepers: 2000,
+            hogs: 0,
+        },
+        2.0,
+        5.0,
+    ),
+    (
+        Shape {
+            name: "sockets",
+            sleepers: 6,
+            hogs: 10,
+        },
+        2.0,
+        4.0,
+    ),
+    (
+        Shape {
+            name: "20,000",
+            sleepers: 20_000,
+            hogs: 0,
+        },
+        1.5,
+        5.0,
+    ),
 ];
 const PORT: u16 = 8080;
 
@@ -32,17 +64,33 @@ struct Bench {
 
 fn main() -> ExitCode {
     // Words after `cargo bench --` choose hosts; "wait" is the 90 s wait.
-    let chosen: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    let has_missed = if is_on_private_host() { measure(&chosen[0]) } else { measure_all(&chosen) };
+    let chosen: Vec<String> = std::env::args()
+        .skip(1)
+        .filter(|word| !word.starts_with('-'))
+        .collect();
+    let has_missed = if is_on_private_host() {
+        measure(&chosen[0])
+    } else {
+        measure_all(&chosen)
+    };
     ExitCode::from(u8::from(has_missed))
 }
 
 fn measure_all(chosen: &[String]) -> bool {
     let peers = format!("{}/peers", env!("CARGO_TARGET_TMPDIR"));
-    succeed(&mut command(env!("CARGO"), format!("install --locked --root {peers} proc-cli@2.2.0 killport@2.0.2")));
+    succeed(&mut command(
+        env!("CARGO"),
+        format!("install --locked --root {peers} proc-cli@2.2.0 killport@2.0.2"),
+    ));
     succeed(&mut command(&format!("{ROOT}/dist/build"), "binary"));
-    let path = format!("{}/../dist:{peers}/bin:{}", env!("CARGO_TARGET_TMPDIR"), std::env::var("PATH").unwrap());
-    println!("| Host | Measure | gstop | Against | Ratio | Goal | |\n|---|---|--:|---|--:|--:|---|");
+    let path = format!(
+        "{}/../dist:{peers}/bin:{}",
+        env!("CARGO_TARGET_TMPDIR"),
+        std::env::var("PATH").unwrap()
+    );
+    println!(
+        "| Host | Measure | gstop | Against | Ratio | Goal | |\n|---|---|--:|---|--:|--:|---|"
+    );
     let names = HOSTS.iter().map(|(shape, ..)| shape.name).chain(["wait"]);
     let names = names.filter(|name| chosen.is_empty() || chosen.iter().any(|word| word == name));
     let run = |name| {
@@ -63,8 +111,13 @@ fn measure(name: &str) -> bool {
     let found = HOSTS.into_iter().find(|(shape, ..)| shape.name == name);
     let (shape, stop_goal, find_goal) = found.unwrap_or(HOSTS[0]);
     let rounds = if shape.sleepers > 2000 { 15 } else { 31 };
-    let mut bench =
-        Bench { host: Host::new(shape), name: shape.name, rounds, random: fastrand::Rng::new(), has_missed: false };
+    let mut bench = Bench {
+        host: Host::new(shape),
+        name: shape.name,
+        rounds,
+        random: fastrand::Rng::new(),
+        has_missed: false,
+    };
     if found.is_none() {
         bench.waiting();
         return bench.has_missed;
@@ -85,7 +138,12 @@ fn timed(line: &str) -> (f64, String) {
     let path = std::env::split_paths(&std::env::var_os("PATH").unwrap())
         .map(|folder| folder.join(program))
         .find(|path| path.exists());
-    let mut command = command(path.unwrap_or_else(|| panic!("install {program}")).to_str().unwrap(), arguments);
+    let mut command = command(
+        path.unwrap_or_else(|| panic!("install {program}"))
+            .to_str()
+            .unwrap(),
+        arguments,
+    );
     let began = Instant::now();
     let output = command.stdin(Stdio::null()).output().unwrap();
     let elapsed = began.elapsed().as_secs_f64() * 1000.0;
@@ -105,7 +163,9 @@ impl Bench {
         for _ in 0..=self.rounds {
             let mut order: Vec<usize> = (0..N).collect();
             self.random.shuffle(&mut order);
-            order.into_iter().for_each(|index| samples[index].push(sample(self, &lines[index])));
+            order
+                .into_iter()
+                .for_each(|index| samples[index].push(sample(self, &lines[index])));
         }
         samples.map(|mut samples| {
             samples[1..].sort_by(f64::total_cmp);
@@ -113,7 +173,15 @@ impl Bench {
         })
     }
 
-    fn row(&mut self, measure: &str, own: String, against: String, ratio: String, goal: String, is_met: bool) {
+    fn row(
+        &mut self,
+        measure: &str,
+        own: String,
+        against: String,
+        ratio: String,
+        goal: String,
+        is_met: bool,
+    ) {
         println!(
             "| {} | {measure} | {own} | {against} | {ratio} | {goal} | {} |",
             self.name,
@@ -124,8 +192,14 @@ impl Bench {
 
     /// Against the fastest of `peers`.
     fn faster(&mut self, measure: &str, own: f64, peers: &[(&str, f64)], goal: f64) {
-        let ratio = peers.iter().map(|(_, time)| time / own).fold(f64::MAX, f64::min);
-        let against: Vec<String> = peers.iter().map(|(name, time)| format!("{name} {time:.1}")).collect();
+        let ratio = peers
+            .iter()
+            .map(|(_, time)| time / own)
+            .fold(f64::MAX, f64::min);
+        let against: Vec<String> = peers
+            .iter()
+            .map(|(name, time)| format!("{name} {time:.1}"))
+            .collect();
         self.row(
             measure,
             format!("{own:.1} ms"),
@@ -150,7 +224,10 @@ impl Bench {
     fn stopping(&mut self, goal: f64) {
         let lines = [
             format!("gstop {PORT}"),
-            format!("start-stop-daemon --stop --exec {} --retry TERM/90/KILL/5", self.host.service),
+            format!(
+                "start-stop-daemon --stop --exec {} --retry TERM/90/KILL/5",
+                self.host.service
+            ),
             format!("proc stop :{PORT} --yes --timeout 90"),
             format!("sh {ROOT}/tests/bench/stop.sh {PORT}"),
         ];
@@ -164,9 +241,18 @@ impl Bench {
             );
             time - f64::from(drain)
         });
-        self.faster("added to a stop", own, &[("start-stop-daemon", daemon)], goal);
+        self.faster(
+            "added to a stop",
+            own,
+            &[("start-stop-daemon", daemon)],
+            goal,
+        );
         self.faster("added to a stop", own, &[("proc-cli", proc)], 10.0);
-        println!("| {} | added to a stop | {own:.1} ms | script {script:.1} | {:.1}x | | |", self.name, script / own);
+        println!(
+            "| {} | added to a stop | {own:.1} ms | script {script:.1} | {:.1}x | | |",
+            self.name,
+            script / own
+        );
     }
 
     fn finding(&mut self, goal: f64) {
@@ -188,18 +274,34 @@ impl Bench {
             time
         });
         self.faster("`-n`", own, &[("pgrep", pgrep)], goal);
-        self.faster("`-n --any`", any, &[("ss", ss), ("fuser", fuser), ("killport", killport)], 2.0);
+        self.faster(
+            "`-n --any`",
+            any,
+            &[("ss", ss), ("fuser", fuser), ("killport", killport)],
+            2.0,
+        );
     }
 
     fn many_ports(&mut self) {
         (PORT + 1..PORT + 100).for_each(|port| _ = self.host.start(port, ""));
-        let lines = [format!("gstop -n {PORT}"), format!("gstop -n {PORT}-{}", PORT + 99), "gstop --list".to_owned()];
+        let lines = [
+            format!("gstop -n {PORT}"),
+            format!("gstop -n {PORT}-{}", PORT + 99),
+            "gstop --list".to_owned(),
+        ];
         let [one, hundred, list] = self.medians(lines, |_, line| {
             let (time, text) = timed(line);
-            assert_eq!(text.matches("service").count(), if line.ends_with("8080") { 1 } else { 100 }, "{text}");
+            assert_eq!(
+                text.matches("service").count(),
+                if line.ends_with("8080") { 1 } else { 100 },
+                "{text}"
+            );
             time
         });
-        for (measure, own) in [("`-n`, 100 services", hundred), ("`--list`, 100 services", list)] {
+        for (measure, own) in [
+            ("`-n`, 100 services", hundred),
+            ("`--list`, 100 services", list),
+        ] {
             self.row(
                 measure,
                 format!("{own:.1} ms"),
@@ -213,21 +315,37 @@ impl Bench {
 
     fn memory(&mut self) {
         let (_, text) = timed(&format!("time -f %M gstop -q --any {PORT}"));
-        self.under("peak memory of a stop", text.trim().parse::<f64>().unwrap() / 1024.0, 10.0, "MB");
+        self.under(
+            "peak memory of a stop",
+            text.trim().parse::<f64>().unwrap() / 1024.0,
+            10.0,
+            "MB",
+        );
     }
 
     /// The default timeout, in real time, against a service that ignores SIGTERM.
     fn waiting(&mut self) {
         let cpu = || {
             getrusage(UsageWho::RUSAGE_CHILDREN)
-                .map(|usage| (usage.user_time() + usage.system_time()).num_microseconds() as f64 / 1000.0)
+                .map(|usage| {
+                    (usage.user_time() + usage.system_time()).num_microseconds() as f64 / 1000.0
+                })
                 .unwrap()
         };
         for place in ["log", "terminal"] {
             let service = self.host.start(PORT, "ignore=SIGTERM");
             let terminal = nix::pty::openpty(None, None).unwrap();
-            let stderr = if place == "log" { Stdio::null() } else { terminal.slave.into() };
-            std::thread::spawn(|| std::io::copy(&mut std::fs::File::from(terminal.master), &mut std::io::sink()));
+            let stderr = if place == "log" {
+                Stdio::null()
+            } else {
+                terminal.slave.into()
+            };
+            std::thread::spawn(|| {
+                std::io::copy(
+                    &mut std::fs::File::from(terminal.master),
+                    &mut std::io::sink(),
+                )
+            });
             let (before, began) = (cpu(), Instant::now());
             assert!(
                 Command::new("gstop")
@@ -241,8 +359,18 @@ impl Bench {
             );
             let (late, used) = (began.elapsed() - Duration::from_secs(90), cpu() - before);
             assert!(!service.log.join().unwrap().contains("done"));
-            self.under(&format!("CPU for a 90 s wait, in a {place}"), used, 50.0, "ms");
-            self.under("whole run less the 90 s", late.as_secs_f64() * 1000.0, 100.0, "ms");
+            self.under(
+                &format!("CPU for a 90 s wait, in a {place}"),
+                used,
+                50.0,
+                "ms",
+            );
+            self.under(
+                "whole run less the 90 s",
+                late.as_secs_f64() * 1000.0,
+                100.0,
+                "ms",
+            );
         }
     }
 }

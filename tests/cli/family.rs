@@ -9,10 +9,19 @@ fn with_children(count: usize, arguments: String) -> Started {
 #[test]
 fn workers_are_their_masters_to_stop() {
     let port = Port::new();
-    let master = with_children(3, format!("{} workers=3 stop-workers drain-ms=100", port.served()));
+    let master = with_children(
+        3,
+        format!("{} workers=3 stop-workers drain-ms=100", port.served()),
+    );
     assert_eq!(gstop(&port).exits(0).stdout.lines().count(), 4);
     master.assert_stopped_gracefully();
-    assert_eq!((master.logged("got SIGTERM").len(), master.logged("done").len()), (1, 4));
+    assert_eq!(
+        (
+            master.logged("got SIGTERM").len(),
+            master.logged("done").len()
+        ),
+        (1, 4)
+    );
 }
 
 #[test]
@@ -22,7 +31,10 @@ fn a_worker_left_with_the_listener_is_asked_once_its_master_has_gone() {
     gstop(format!("-t 1h {port}")).exits(0);
     let worker = master.children()[0];
     assert!(
-        master.stdout().ends_with(&format!("{} done\n{worker} got SIGTERM\n{worker} done\n", master.pid())),
+        master.stdout().ends_with(&format!(
+            "{} done\n{worker} got SIGTERM\n{worker} done\n",
+            master.pid()
+        )),
         "{}",
         master.stdout()
     );
@@ -33,7 +45,14 @@ fn a_worker_left_with_the_listener_is_asked_once_its_master_has_gone() {
 fn a_worker_without_the_listener_is_asked_at_half_the_timeout() {
     let port = Port::new();
     let master = with_children(1, format!("{} workers=1 workers-close", port.served()));
-    assert!(gstop(format!("-t 3 {port}")).exits(0).never_says("SIGKILL").elapsed.as_secs_f64() >= 1.5);
+    assert!(
+        gstop(format!("-t 3 {port}"))
+            .exits(0)
+            .never_says("SIGKILL")
+            .elapsed
+            .as_secs_f64()
+            >= 1.5
+    );
     assert_eq!(master.signals_to(master.children()[0]), ["SIGTERM"]);
 }
 
@@ -42,7 +61,14 @@ fn workers_forked_during_the_drain_are_killed_with_the_rest() {
     let port = Port::new();
     let master = standin(format!("{} hang workers-on-stop=2", port.served()));
     gstop(format!("-t 1 {port}")).exits(0);
-    assert_eq!(master.children().into_iter().map(is_alive).collect::<Vec<_>>(), [false, false]);
+    assert_eq!(
+        master
+            .children()
+            .into_iter()
+            .map(is_alive)
+            .collect::<Vec<_>>(),
+        [false, false]
+    );
     assert!(port.is_free());
 }
 
@@ -50,8 +76,16 @@ fn workers_forked_during_the_drain_are_killed_with_the_rest() {
 fn another_program_that_inherited_the_socket_is_stopped_too() {
     let (folder, port) = (Folder::new(), Port::new());
     let helper = folder.copy(&STANDIN, "helper");
-    let service = with_children(1, format!("{} bequeath 'run=exec {helper} drain-ms=300'", port.served()));
-    gstop(format!("--json {port}")).exits(0).prints(r#""matched_by":"inherited""#);
+    let service = with_children(
+        1,
+        format!(
+            "{} bequeath 'run=exec {helper} drain-ms=300'",
+            port.served()
+        ),
+    );
+    gstop(format!("--json {port}"))
+        .exits(0)
+        .prints(r#""matched_by":"inherited""#);
     assert!(port.is_free());
     assert_eq!(service.logged("done").len(), 2);
 }
@@ -60,13 +94,27 @@ fn another_program_that_inherited_the_socket_is_stopped_too() {
 fn an_orphan_with_the_socket_is_exit_3_and_any_finds_every_holder() {
     let (folder, port) = (Folder::new(), Port::new());
     let helper = folder.copy(&STANDIN, "helper");
-    let start = || with_children(1, format!("{} bequeath 'run=exec 9<&3 3<&-; {helper} &'", port.served()));
+    let start = || {
+        with_children(
+            1,
+            format!(
+                "{} bequeath 'run=exec 9<&3 3<&-; {helper} &'",
+                port.served()
+            ),
+        )
+    };
     let service = start();
     let until_orphaned = |service: &Started| {
-        until("an orphan", || !gstop(format!("-n {port}")).stdout.contains(&format!("PID {}", service.children()[0])))
+        until("an orphan", || {
+            !gstop(format!("-n {port}"))
+                .stdout
+                .contains(&format!("PID {}", service.children()[0]))
+        })
     };
     until_orphaned(&service);
-    gstop(&port).exits(3).says(format!("helper (PID {})", service.children()[0]));
+    gstop(&port)
+        .exits(3)
+        .says(format!("helper (PID {})", service.children()[0]));
     drop(service);
     until("a free port", || port.is_free());
 
@@ -79,7 +127,11 @@ fn an_orphan_with_the_socket_is_exit_3_and_any_finds_every_holder() {
 #[test]
 fn children_live_unless_tree_is_given_and_then_stop_after_the_service() {
     let (folder, port) = (Folder::new(), Port::new());
-    let arguments = format!("{} drain-ms=100 'run=exec {}'", port.served(), folder.copy(&STANDIN, "job"));
+    let arguments = format!(
+        "{} drain-ms=100 'run=exec {}'",
+        port.served(),
+        folder.copy(&STANDIN, "job")
+    );
     let service = with_children(1, arguments.clone());
     gstop(&port).exits(0);
     service.assert_spared(service.children()[0]);
@@ -88,7 +140,10 @@ fn children_live_unless_tree_is_given_and_then_stop_after_the_service() {
     gstop(format!("--tree {port}")).exits(0);
     let job = service.children()[0];
     assert!(
-        service.stdout().ends_with(&format!("{} done\n{job} got SIGTERM\n{job} done\n", service.pid())),
+        service.stdout().ends_with(&format!(
+            "{} done\n{job} got SIGTERM\n{job} done\n",
+            service.pid()
+        )),
         "{}",
         service.stdout()
     );
@@ -97,8 +152,11 @@ fn children_live_unless_tree_is_given_and_then_stop_after_the_service() {
 #[test]
 fn tree_takes_in_a_child_started_during_the_drain_and_kills_it_at_the_same_deadline() {
     let (folder, port) = (Folder::new(), Port::new());
-    let service =
-        standin(format!("{} drain-ms=1000 'run-on-stop=exec {} hang'", port.served(), folder.copy(&STANDIN, "job")));
+    let service = standin(format!(
+        "{} drain-ms=1000 'run-on-stop=exec {} hang'",
+        port.served(),
+        folder.copy(&STANDIN, "job")
+    ));
     gstop(format!("--tree --interval 50ms -t 3 --fail-on-kill {port}")).exits(4);
     let job = service.children()[0];
     assert_eq!(service.signals_to(job), ["SIGTERM"]);

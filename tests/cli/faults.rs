@@ -25,18 +25,36 @@ fn refuse(calls: &[i64], errno: i32, mut command: Command) -> Command {
         std::env::consts::ARCH.try_into().unwrap(),
     );
     let program: BpfProgram = filter.unwrap().try_into().unwrap();
-    unsafe { command.pre_exec(move || seccompiler::apply_filter(&program).map_err(std::io::Error::other)) };
+    unsafe {
+        command.pre_exec(move || seccompiler::apply_filter(&program).map_err(std::io::Error::other))
+    };
     command
 }
 
 #[test]
 fn without_pidfds_it_polls() {
-    for (calls, errno) in [(PIDFD_CALLS, ENOSYS), (PIDFD_CALLS, EPERM), (&PIDFD_CALLS[1..], EPERM)] {
+    for (calls, errno) in [
+        (PIDFD_CALLS, ENOSYS),
+        (PIDFD_CALLS, EPERM),
+        (&PIDFD_CALLS[1..], EPERM),
+    ] {
         let (port, hung) = (Port::new(), Port::new());
-        let (service, stuck) =
-            (standin(format!("{} drain-ms=100", port.served())), standin(format!("{} hang", hung.served())));
-        run(&mut gstop_refused(calls, errno, format!("--interval 1h -t 3h {port}"))).exits(0);
-        run(&mut gstop_refused(calls, errno, format!("--fail-on-kill -t 0.1 {hung}"))).exits(4);
+        let (service, stuck) = (
+            standin(format!("{} drain-ms=100", port.served())),
+            standin(format!("{} hang", hung.served())),
+        );
+        run(&mut gstop_refused(
+            calls,
+            errno,
+            format!("--interval 1h -t 3h {port}"),
+        ))
+        .exits(0);
+        run(&mut gstop_refused(
+            calls,
+            errno,
+            format!("--fail-on-kill -t 0.1 {hung}"),
+        ))
+        .exits(4);
         service.assert_stopped_gracefully();
         assert!(!stuck.is_running());
     }
@@ -45,11 +63,25 @@ fn without_pidfds_it_polls() {
 #[test]
 fn without_sock_diag_it_reads_the_tables() {
     let port = Port::new();
-    let servers = [standin(format!("listen={}", port.address())), standin(format!("listen=[::1]:{port}"))];
+    let servers = [
+        standin(format!("listen={}", port.address())),
+        standin(format!("listen=[::1]:{port}")),
+    ];
     let client = standin(format!("connect={}", port.address()));
-    let refused = |flags| run(&mut gstop_refused(&[libc::SYS_socket], EACCES, format!("{flags} {port}")));
-    refused("").exits(3).says(port.address()).says(format!("[::1]:{port}"));
-    refused("--any -v --json").exits(0).spares(client.pid(), "client");
+    let refused = |flags| {
+        run(&mut gstop_refused(
+            &[libc::SYS_socket],
+            EACCES,
+            format!("{flags} {port}"),
+        ))
+    };
+    refused("")
+        .exits(3)
+        .says(port.address())
+        .says(format!("[::1]:{port}"));
+    refused("--any -v --json")
+        .exits(0)
+        .spares(client.pid(), "client");
     servers.iter().for_each(Started::assert_stopped_gracefully);
 }
 
@@ -58,8 +90,13 @@ fn without_sock_diag_it_reads_the_tables() {
 fn without_ipv6_it_is_a_normal_stop() {
     let port = Port::new();
     let service = standin(port.served());
-    let strace = command("strace", format!("-f -P /proc/net/tcp6 -e inject=openat:error=ENOENT {GSTOP} {port}"));
-    run(&mut refuse(&[libc::SYS_socket], EACCES, strace)).exits(0).says("(INJECTED)");
+    let strace = command(
+        "strace",
+        format!("-f -P /proc/net/tcp6 -e inject=openat:error=ENOENT {GSTOP} {port}"),
+    );
+    run(&mut refuse(&[libc::SYS_socket], EACCES, strace))
+        .exits(0)
+        .says("(INJECTED)");
     service.assert_stopped_gracefully();
 }
 
@@ -67,9 +104,13 @@ fn without_ipv6_it_is_a_normal_stop() {
 fn without_threads_it_still_stops_and_reports() {
     let port = Port::new();
     let service = standin(port.served());
-    run(&mut gstop_refused(&[libc::SYS_clone, libc::SYS_clone3], EAGAIN, format!("--any {port}")))
-        .exits(0)
-        .prints("stopped");
+    run(&mut gstop_refused(
+        &[libc::SYS_clone, libc::SYS_clone3],
+        EAGAIN,
+        format!("--any {port}"),
+    ))
+    .exits(0)
+    .prints("stopped");
     service.assert_stopped_gracefully();
 }
 
@@ -77,7 +118,9 @@ fn without_threads_it_still_stops_and_reports() {
 fn too_few_descriptors_is_an_error_and_not_an_empty_host() {
     let port = Port::new();
     let service = standin(port.served());
-    run(&mut bash(format!("ulimit -n 6; gstop --if-running {port}"))).exits(3).says("ulimit -n");
+    run(&mut bash(format!("ulimit -n 6; gstop --if-running {port}")))
+        .exits(3)
+        .says("ulimit -n");
     service.assert_untouched();
 }
 
@@ -91,7 +134,9 @@ fn a_target_that_survives_sigkill_is_exit_3() {
     let run = gstop(format!("-s 0 -t 0.1 {port}"));
     let is_held = !port.is_free();
     ptrace::detach(pid, None).unwrap();
-    let run = run.exits(3).says(format!("standin (PID {pid}) is still there 5s after SIGKILL"));
+    let run = run.exits(3).says(format!(
+        "standin (PID {pid}) is still there 5s after SIGKILL"
+    ));
     assert!(is_held && run.elapsed.as_secs() >= 5 && run.stdout.is_empty());
 }
 

@@ -7,7 +7,10 @@ fn an_undeclared_listener_is_named_with_a_command_that_stops_it() {
     let port = Port::new();
     let server = standin(format!("listen={}", port.address()));
     gstop(format!("-n {port}")).exits(3);
-    let advice = gstop(format!("--if-running {port}")).exits(3).says(format!("PID {}", server.pid())).advice();
+    let advice = gstop(format!("--if-running {port}"))
+        .exits(3)
+        .says(format!("PID {}", server.pid()))
+        .advice();
     server.assert_untouched();
     assert_eq!(advice, format!("gstop --any {port}"));
     run(&mut bash(advice)).exits(0);
@@ -17,8 +20,13 @@ fn an_undeclared_listener_is_named_with_a_command_that_stops_it() {
 #[test]
 fn an_old_instance_in_the_way_of_a_starting_service_is_exit_3() {
     let port = Port::new();
-    let (old, starting) = (standin(format!("listen={}", port.address())), standin(format!("--server.port={port}")));
-    gstop(&port).exits(3).says(format!("standin (PID {}) listens", old.pid()));
+    let (old, starting) = (
+        standin(format!("listen={}", port.address())),
+        standin(format!("--server.port={port}")),
+    );
+    gstop(&port)
+        .exits(3)
+        .says(format!("standin (PID {}) listens", old.pid()));
     starting.assert_stopped_gracefully();
     old.assert_untouched();
 }
@@ -27,7 +35,10 @@ fn an_old_instance_in_the_way_of_a_starting_service_is_exit_3() {
 #[cfg(target_os = "linux")]
 fn a_listener_on_another_address_is_not_in_the_way() {
     let port = Port::new();
-    let (service, other) = (standin(port.served()), standin(format!("listen=127.0.0.2:{port}")));
+    let (service, other) = (
+        standin(port.served()),
+        standin(format!("listen=127.0.0.2:{port}")),
+    );
     gstop(&port).exits(0);
     service.assert_stopped_gracefully();
     other.assert_untouched();
@@ -37,8 +48,13 @@ fn a_listener_on_another_address_is_not_in_the_way() {
 fn any_covers_ipv6_and_a_listener_behind_many_descriptors_but_not_udp() {
     // The port's lock is a UDP socket of this test, so a search that took UDP would report it.
     let port = Port::new();
-    let servers = [standin(format!("listen=[::1]:{port}")), standin(format!("files=200 listen={}", port.address()))];
-    gstop(format!("--any --json {port}")).exits(0).prints(r#""spared":[]"#);
+    let servers = [
+        standin(format!("listen=[::1]:{port}")),
+        standin(format!("files=200 listen={}", port.address())),
+    ];
+    gstop(format!("--any --json {port}"))
+        .exits(0)
+        .prints(r#""spared":[]"#);
     servers.iter().for_each(Started::assert_stopped_gracefully);
 }
 
@@ -46,9 +62,20 @@ fn any_covers_ipv6_and_a_listener_behind_many_descriptors_but_not_udp() {
 fn a_process_on_two_ports_gets_one_signal() {
     let (port, management) = (Port::new(), Port::new());
     for flags in ["", "--any"] {
-        let service = standin(format!("{} listen={} drain-ms=100", port.served(), management.address()));
+        let service = standin(format!(
+            "{} listen={} drain-ms=100",
+            port.served(),
+            management.address()
+        ));
         gstop(format!("-n {flags} {port} {management}")).exits(0);
-        assert_eq!(gstop(format!("{flags} {port} {management}")).exits(0).stdout.lines().count(), 1);
+        assert_eq!(
+            gstop(format!("{flags} {port} {management}"))
+                .exits(0)
+                .stdout
+                .lines()
+                .count(),
+            1
+        );
         service.assert_stopped_gracefully();
     }
 }
@@ -61,26 +88,48 @@ fn the_list_is_aligned_and_tells_what_needs_any() {
         standin(format!("--server.port={starting}")),
         standin(format!("listen={}", plain.address())),
         Started::new(
-            command(&STANDIN, format!("listen={}", by_variable.address())).env("SERVER_PORT", by_variable.to_string()),
+            command(&STANDIN, format!("listen={}", by_variable.address()))
+                .env("SERVER_PORT", by_variable.to_string()),
         )
         .ready(1),
     ];
     let row = |table: &str, port: &Port| -> Option<String> {
-        let row = table.lines().find(|row| row.starts_with(&format!("{port} ")))?;
+        let row = table
+            .lines()
+            .find(|row| row.starts_with(&format!("{port} ")))?;
         assert_eq!(row.find("standin"), table.find("NAME"), "{table}");
         let cells: Vec<&str> = row.split_whitespace().collect();
         Some([cells[1], cells[4], cells[5]].join(" "))
     };
     let table = gstop("--list").exits(0).stdout;
-    assert_eq!(row(&table, &serving).unwrap(), format!("{} yes default", processes[0].pid()));
-    assert_eq!(row(&table, &starting).unwrap(), format!("{} no default", processes[1].pid()));
-    assert_eq!(row(&table, &by_variable).unwrap(), format!("{} yes default", processes[3].pid()));
+    assert_eq!(
+        row(&table, &serving).unwrap(),
+        format!("{} yes default", processes[0].pid())
+    );
+    assert_eq!(
+        row(&table, &starting).unwrap(),
+        format!("{} no default", processes[1].pid())
+    );
+    assert_eq!(
+        row(&table, &by_variable).unwrap(),
+        format!("{} yes default", processes[3].pid())
+    );
     assert_eq!(row(&table, &plain), None);
 
-    let table = gstop(format!("--list --any {plain} {starting}")).exits(0).stdout;
-    assert_eq!(row(&table, &plain).unwrap(), format!("{} yes --any", processes[2].pid()));
+    let table = gstop(format!("--list --any {plain} {starting}"))
+        .exits(0)
+        .stdout;
+    assert_eq!(
+        row(&table, &plain).unwrap(),
+        format!("{} yes --any", processes[2].pid())
+    );
     assert_eq!(table.lines().count(), 3);
-    assert_eq!(gstop(format!("--list --json {serving}")).json()["ports"][0]["outcome"], "running");
-    gstop(format!("--list --json {plain}")).exits(0).prints(r#"{"ports":[]}"#);
+    assert_eq!(
+        gstop(format!("--list --json {serving}")).json()["ports"][0]["outcome"],
+        "running"
+    );
+    gstop(format!("--list --json {plain}"))
+        .exits(0)
+        .prints(r#"{"ports":[]}"#);
     processes.iter().for_each(Started::assert_untouched);
 }

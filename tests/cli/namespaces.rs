@@ -7,8 +7,18 @@ use nix::libc::ENOSYS;
 use crate::faults::{PIDFD_CALLS, gstop_refused};
 use crate::support::*;
 
-fn as_nobody(folder: &Folder, program: &str, name: &str, arguments: impl std::fmt::Display) -> Started {
-    Started::new(command(&folder.copy(program, name), arguments).uid(NOBODY).gid(NOBODY).current_dir("/"))
+fn as_nobody(
+    folder: &Folder,
+    program: &str,
+    name: &str,
+    arguments: impl std::fmt::Display,
+) -> Started {
+    Started::new(
+        command(&folder.copy(program, name), arguments)
+            .uid(NOBODY)
+            .gid(NOBODY)
+            .current_dir("/"),
+    )
 }
 
 fn gstop_as_nobody(arguments: impl std::fmt::Display) -> Run {
@@ -19,12 +29,15 @@ fn gstop_as_nobody(arguments: impl std::fmt::Display) -> Run {
 #[ignore = "needs root"]
 fn services_on_909_9090_and_19090_and_the_widest_range() {
     on_private_host(|| {
-        let services = [909, 9090, 19090].map(|number| standin(Port::claim(number).unwrap().served()));
+        let services =
+            [909, 9090, 19090].map(|number| standin(Port::claim(number).unwrap().served()));
         gstop("909").exits(0);
         services[0].assert_stopped_gracefully();
         gstop("1-1025").exits(2).says("more than 1024");
         services[1..].iter().for_each(Started::assert_untouched);
-        gstop("--any 9000-10023").exits(0).says("nothing runs on ports 9000-9089,9091-10023");
+        gstop("--any 9000-10023")
+            .exits(0)
+            .says("nothing runs on ports 9000-9089,9091-10023");
         services[1].assert_stopped_gracefully();
         services[2].assert_untouched();
     });
@@ -40,9 +53,13 @@ fn another_network_namespace_is_another_port() {
             format!("-n {} --server.port={port} listen=0.0.0.0:{port}", *STANDIN),
         ))
         .ready(1);
-        gstop_as_nobody(format!("--json {port}")).exits(1).spares(foreign.pid(), "network_namespace");
+        gstop_as_nobody(format!("--json {port}"))
+            .exits(1)
+            .spares(foreign.pid(), "network_namespace");
         let service = standin(port.served());
-        gstop(format!("--json --any --tree {port}")).exits(0).spares(foreign.pid(), "network_namespace");
+        gstop(format!("--json --any --tree {port}"))
+            .exits(0)
+            .spares(foreign.pid(), "network_namespace");
         service.assert_stopped_gracefully();
         foreign.assert_untouched();
     });
@@ -53,21 +70,32 @@ fn another_network_namespace_is_another_port() {
 fn another_users_service_is_exit_3_at_once() {
     on_private_host(|| {
         let (folder, port, plain, own) = (Folder::new(), Port::new(), Port::new(), Port::new());
-        let (service, listener) = (standin(port.served()), standin(format!("listen={}", plain.address())));
-        let bystander = as_nobody(&folder, &STANDIN, "report", format!("--server.port={port}")).ready(1);
+        let (service, listener) = (
+            standin(port.served()),
+            standin(format!("listen={}", plain.address())),
+        );
+        let bystander =
+            as_nobody(&folder, &STANDIN, "report", format!("--server.port={port}")).ready(1);
         let mine = as_nobody(&folder, &STANDIN, "mine", own.served()).ready(1);
         gstop_as_nobody(format!("-n {port}")).exits(3);
         gstop_as_nobody(format!("-t 1h {port} {own}"))
             .exits(3)
-            .says(format!("(PID {}), which belongs to user root", service.pid()))
+            .says(format!(
+                "(PID {}), which belongs to user root",
+                service.pid()
+            ))
             .says("sudo gstop");
         gstop_as_nobody(format!("--any {plain}"))
             .exits(3)
             .says("socket of user root")
             .says(format!("sudo gstop --any {plain}"));
-        gstop_as_nobody("--list --any").exits(0).prints("unreadable");
+        gstop_as_nobody("--list --any")
+            .exits(0)
+            .prints("unreadable");
         mine.assert_stopped_gracefully();
-        [service, listener, bystander].iter().for_each(Started::assert_untouched);
+        [service, listener, bystander]
+            .iter()
+            .for_each(Started::assert_untouched);
     });
 }
 
@@ -77,12 +105,25 @@ fn hidepid_hides_the_process_but_not_its_listener() {
     on_private_host(|| {
         succeed(&mut command("mount", "-t proc -o hidepid=2 proc /proc"));
         let (folder, port, own) = (Folder::new(), Port::new(), Port::new());
-        let (hidden, mine) = (standin(port.served()), as_nobody(&folder, &STANDIN, "mine", own.served()).ready(1));
-        gstop_as_nobody(format!("--if-running {port}")).exits(3).says("user root").says("sudo");
+        let (hidden, mine) = (
+            standin(port.served()),
+            as_nobody(&folder, &STANDIN, "mine", own.served()).ready(1),
+        );
+        gstop_as_nobody(format!("--if-running {port}"))
+            .exits(3)
+            .says("user root")
+            .says("sudo");
         // The caller is hidden too, although it is this user's, as an ssh session's process is.
         let caller = format!("-c '{} {own}; exit $?'", folder.copy(GSTOP, "gstop"));
-        succeed(&mut command("install", format!("-m 711 /bin/sh {}", folder.path("unreadable"))));
-        run(command(&folder.path("unreadable"), caller).uid(NOBODY).gid(NOBODY).current_dir("/")).exits(0);
+        succeed(&mut command(
+            "install",
+            format!("-m 711 /bin/sh {}", folder.path("unreadable")),
+        ));
+        run(command(&folder.path("unreadable"), caller)
+            .uid(NOBODY)
+            .gid(NOBODY)
+            .current_dir("/"))
+        .exits(0);
         mine.assert_stopped_gracefully();
         hidden.assert_untouched();
     });
@@ -95,11 +136,21 @@ fn a_missing_or_foreign_proc_is_exit_3() {
         let port = Port::new();
         let service = standin(port.served());
         for flags in ["--if-running", "--list"] {
-            let blind =
-                run(&mut bash(format!("unshare -m sh -c 'mount -t tmpfs none /proc && gstop --json {flags} {port}'")));
-            assert_eq!(blind.exits(3).says("/proc").never_says("nothing runs").json()["ports"][0]["outcome"], "failed");
+            let blind = run(&mut bash(format!(
+                "unshare -m sh -c 'mount -t tmpfs none /proc && gstop --json {flags} {port}'"
+            )));
+            assert_eq!(
+                blind
+                    .exits(3)
+                    .says("/proc")
+                    .never_says("nothing runs")
+                    .json()["ports"][0]["outcome"],
+                "failed"
+            );
         }
-        run(&mut bash(format!("unshare -pf gstop {port}"))).exits(3).says("another PID namespace");
+        run(&mut bash(format!("unshare -pf gstop {port}")))
+            .exits(3)
+            .says("another PID namespace");
         service.assert_untouched();
     });
 }
@@ -117,8 +168,13 @@ fn a_reused_pid_is_never_signalled() {
             let service = standin("--server.port=8080 hang");
             // Far from gstop in the table, so that only the reuse can make it worth a second read.
             let _padding = standin("workers=100").ready(101);
-            let (pid, waiting) = (service.pid(), Started::new(&mut gstop_refused(calls, ENOSYS, "-t 1 8080")));
-            waiting.until_says("sent SIGTERM", 1).signal(Signal::SIGSTOP);
+            let (pid, waiting) = (
+                service.pid(),
+                Started::new(&mut gstop_refused(calls, ENOSYS, "-t 1 8080")),
+            );
+            waiting
+                .until_says("sent SIGTERM", 1)
+                .signal(Signal::SIGSTOP);
             let suspended = std::time::Instant::now();
             // gstop sleeps through the exit and the reuse, and wakes past its deadline.
             until("the deadline", || suspended.elapsed().as_millis() > 1100);
@@ -138,8 +194,21 @@ fn a_reused_pid_is_never_signalled() {
 fn fifteen_hundred_targets_under_a_limit_of_64_descriptors() {
     on_private_host(|| {
         let services = standin("--server.port=8080 workers=1499").ready(1500);
-        assert_eq!(run(&mut bash("ulimit -n 64; gstop 8080")).exits(0).stdout.lines().count(), 1500);
-        assert_eq!((services.logged("got SIGTERM").len(), services.logged("done").len()), (1500, 1500));
+        assert_eq!(
+            run(&mut bash("ulimit -n 64; gstop 8080"))
+                .exits(0)
+                .stdout
+                .lines()
+                .count(),
+            1500
+        );
+        assert_eq!(
+            (
+                services.logged("got SIGTERM").len(),
+                services.logged("done").len()
+            ),
+            (1500, 1500)
+        );
     });
 }
 
@@ -157,11 +226,22 @@ fn a_service_that_is_its_containers_pid_1() {
             ))
             .ready(1);
             let pid = gstop("-l --json 8080").json()["ports"][0]["processes"][0]["pid"].clone();
-            (unshare, move |flags: &str| run(&mut command("nsenter", format!("-t {pid} -p -m {GSTOP} {flags} 8080"))))
+            (unshare, move |flags: &str| {
+                run(&mut command(
+                    "nsenter",
+                    format!("-t {pid} -p -m {GSTOP} {flags} 8080"),
+                ))
+            })
         };
         let (_deaf, inside) = container("no-handlers");
-        inside("-t 0.1").exits(3).says("ignores SIGTERM").says("cannot be killed from inside").says("docker stop");
-        gstop("-t 0.1 --fail-on-kill 8080").exits(4).says("ignores SIGTERM");
+        inside("-t 0.1")
+            .exits(3)
+            .says("ignores SIGTERM")
+            .says("cannot be killed from inside")
+            .says("docker stop");
+        gstop("-t 0.1 --fail-on-kill 8080")
+            .exits(4)
+            .says("ignores SIGTERM");
 
         let (willing, inside) = container("drain-ms=200");
         inside("").says("this container ends");
@@ -174,7 +254,11 @@ fn a_service_that_is_its_containers_pid_1() {
 fn a_thousand_rounds_amid_forks_signal_no_bystander_and_always_free_the_port() {
     on_private_host(|| {
         let (port, other) = (Port::new(), Port::new());
-        let bystanders = standin(format!("{} --peer.server.port={port} workers=5", other.served())).ready(6);
+        let bystanders = standin(format!(
+            "{} --peer.server.port={port} workers=5",
+            other.served()
+        ))
+        .ready(6);
         // Each churner reports any child that a signal ended. PIDs are wound back so that they are reused.
         let churn = format!(
             "while true; do sleep 0.00$((RANDOM % 9)) || echo hit; sh -c : '--server.port={port} x' || echo hit; done"
@@ -182,16 +266,40 @@ fn a_thousand_rounds_amid_forks_signal_no_bystander_and_always_free_the_port() {
         let churners = [(); 3].map(|()| Started::new(&mut bash(&churn)));
         let mut random = fastrand::Rng::with_seed(1);
         for round in 0..1000 {
-            std::fs::write("/proc/sys/kernel/ns_last_pid", random.u32(300..400).to_string()).unwrap();
+            std::fs::write(
+                "/proc/sys/kernel/ns_last_pid",
+                random.u32(300..400).to_string(),
+            )
+            .unwrap();
             let shape = ["", "threads=8", "workers=2", "close"][round % 4];
-            let service = standin(format!("{} {shape} drain-ms={}", port.served(), random.u8(..5)))
-                .ready(if round % 4 == 2 { 3 } else { 1 });
-            let calls = if random.u8(..4) == 0 { PIDFD_CALLS } else { &[] };
-            run(&mut gstop_refused(calls, ENOSYS, format!("{} {port}", ["", "--any", "--tree"][round % 3]))).exits(0);
+            let service = standin(format!(
+                "{} {shape} drain-ms={}",
+                port.served(),
+                random.u8(..5)
+            ))
+            .ready(if round % 4 == 2 { 3 } else { 1 });
+            let calls = if random.u8(..4) == 0 {
+                PIDFD_CALLS
+            } else {
+                &[]
+            };
+            run(&mut gstop_refused(
+                calls,
+                ENOSYS,
+                format!("{} {port}", ["", "--any", "--tree"][round % 3]),
+            ))
+            .exits(0);
             assert!(port.is_free(), "round {round}");
             service.assert_stopped_gracefully();
         }
-        bystanders.logged("ready").into_iter().for_each(|pid| bystanders.assert_spared(pid));
-        assert!(churners.iter().all(|churner| churner.is_running() && churner.output().is_empty()));
+        bystanders
+            .logged("ready")
+            .into_iter()
+            .for_each(|pid| bystanders.assert_spared(pid));
+        assert!(
+            churners
+                .iter()
+                .all(|churner| churner.is_running() && churner.output().is_empty())
+        );
     });
 }

@@ -21,11 +21,24 @@ fn no_output_holds_a_secret_or_a_control_code() {
     let (folder, port) = (Folder::new(), Port::new());
     let mut java = command(
         &folder.copy(&STANDIN, "java"),
-        format!("-Dkey=hunter2 -jar 'a\x1b[2J\nb.jar' hunter2 {} hang", port.served()),
+        format!(
+            "-Dkey=hunter2 -jar 'a\x1b[2J\nb.jar' hunter2 {} hang",
+            port.served()
+        ),
     );
     let _service = Started::new(java.env("PASSWORD", "hunter2")).ready(1);
-    for flags in ["-l", "-l --json", "-nv", "-v --json --no-kill -t 0", "-v -t 0.1"] {
-        gstop(format!("{flags} {port}")).never_says("hunter2").never_says("\x1b").never_says("\nb.jar").prints("[2J");
+    for flags in [
+        "-l",
+        "-l --json",
+        "-nv",
+        "-v --json --no-kill -t 0",
+        "-v -t 0.1",
+    ] {
+        gstop(format!("{flags} {port}"))
+            .never_says("hunter2")
+            .never_says("\x1b")
+            .never_says("\nb.jar")
+            .prints("[2J");
     }
 }
 
@@ -37,7 +50,9 @@ fn quiet_prints_errors_only_and_verbose_gives_reasons() {
     assert_eq!(run.stdout + &run.stderr, "");
     gstop(format!("-q {port}")).exits(1).says("nothing runs");
     let _second = standin(port.served());
-    gstop(format!("-v {port}")).exits(0).says("it has --server.port");
+    gstop(format!("-v {port}"))
+        .exits(0)
+        .says("it has --server.port");
 }
 
 #[test]
@@ -48,7 +63,13 @@ fn a_log_gets_a_plain_progress_line() {
     let waiting = start_gstop(&port);
     waiting.until_says("waiting for standin", 1);
     service.release();
-    let run = waiting.finish().exits(0).says("s used, ").says("s left, ").never_says("\x1b").never_says("\r");
+    let run = waiting
+        .finish()
+        .exits(0)
+        .says("s used, ")
+        .says("s left, ")
+        .never_says("\x1b")
+        .never_says("\r");
     if cfg!(target_os = "linux") {
         run.says("2 connections open");
     }
@@ -57,20 +78,28 @@ fn a_log_gets_a_plain_progress_line() {
 #[test]
 fn closed_or_full_output_does_not_change_the_stop() {
     let folder = Folder::new();
-    let mut redirections = vec![">&- 2>&-".to_owned(), format!(">{} 2>&1", folder.path("log"))];
+    let mut redirections = vec![
+        ">&- 2>&-".to_owned(),
+        format!(">{} 2>&1", folder.path("log")),
+    ];
     redirections.extend(cfg!(target_os = "linux").then(|| ">/dev/full 2>&1".to_owned()));
     for redirection in redirections {
         let port = Port::new();
         let service = standin(format!("{} hang", port.served()));
-        run(&mut bash(format!("ulimit -f 0; exec gstop -v -t 0.1 --fail-on-kill {port} {redirection}"))).exits(4);
+        run(&mut bash(format!(
+            "ulimit -f 0; exec gstop -v -t 0.1 --fail-on-kill {port} {redirection}"
+        )))
+        .exits(4);
         assert!(!service.is_running());
     }
     let (port, (reader, writer)) = (Port::new(), std::io::pipe().unwrap());
     let service = standin(port.served());
     drop(reader);
-    Started::with(&mut command(GSTOP, &port), |gstop| _ = gstop.stdout(writer.try_clone().unwrap()).stderr(writer))
-        .finish()
-        .exits(0);
+    Started::with(&mut command(GSTOP, &port), |gstop| {
+        _ = gstop.stdout(writer.try_clone().unwrap()).stderr(writer)
+    })
+    .finish()
+    .exits(0);
     service.assert_stopped_gracefully();
 }
 
@@ -78,7 +107,9 @@ fn closed_or_full_output_does_not_change_the_stop() {
 #[cfg(target_os = "linux")]
 fn output_that_is_the_whole_job_must_be_written() {
     for flags in ["--list", "--generate man"] {
-        run(&mut bash(format!("gstop {flags} >/dev/full"))).exits(3).says("cannot write");
+        run(&mut bash(format!("gstop {flags} >/dev/full")))
+            .exits(3)
+            .says("cannot write");
     }
 }
 
@@ -92,7 +123,10 @@ fn a_blocked_pipe_delays_neither_sigkill_nor_an_interrupt() {
     let blocked = Started::with(&mut command(GSTOP, format!("-v -t 0.5 {port}")), |gstop| {
         _ = gstop.stdout(writer.try_clone().unwrap()).stderr(writer)
     });
-    assert_eq!(service.finish().prints("got SIGTERM").status.signal(), Some(9));
+    assert_eq!(
+        service.finish().prints("got SIGTERM").status.signal(),
+        Some(9)
+    );
     blocked.signal(Signal::SIGTERM);
     assert_eq!(blocked.finish().status.signal(), Some(15));
 }

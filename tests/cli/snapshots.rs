@@ -25,7 +25,10 @@ fn transcript(run: &Run) -> String {
         Ok(document) => format!("{document:#}\n"),
         Err(_) => run.stdout.clone(),
     };
-    format!("{}\n--- stdout\n{stdout}--- stderr\n{}", run.status, run.stderr)
+    format!(
+        "{}\n--- stdout\n{stdout}--- stderr\n{}",
+        run.status, run.stderr
+    )
 }
 
 /// Plays a case twice, for text and for JSON. `play` gets the port and the flags to add.
@@ -66,8 +69,12 @@ fn timed_out() {
 
 #[test]
 fn nothing_runs() {
-    check("nothing_runs", |port, flags| gstop(format!("{flags} {port}")));
-    check("if_running", |port, flags| gstop(format!("{flags} --if-running {port}")));
+    check("nothing_runs", |port, flags| {
+        gstop(format!("{flags} {port}"))
+    });
+    check("if_running", |port, flags| {
+        gstop(format!("{flags} --if-running {port}"))
+    });
 }
 
 #[test]
@@ -79,8 +86,11 @@ fn listed() {
 fn dry_run() {
     check("dry_run", |port, flags| {
         let folder = Folder::new();
-        let _carrier =
-            Started::new(&mut command(&folder.copy(&STANDIN, "ssh"), format!("--server.port={port}"))).ready(1);
+        let _carrier = Started::new(&mut command(
+            &folder.copy(&STANDIN, "ssh"),
+            format!("--server.port={port}"),
+        ))
+        .ready(1);
         let _service = standin(format!("{} workers=1", port.served())).ready(2);
         gstop(format!("{flags} -n {port}"))
     });
@@ -101,7 +111,15 @@ fn held_by_a_socket_with_no_holder() {
         let mut run = gstop(format!("{flags} {port}"));
         // The advice is another for root than for a user, and the tests of other users cover both.
         let advice = run.stderr.split_once(", and ").unwrap().1.trim().to_owned();
-        let owner = run.stderr.split(" listens").next().unwrap().rsplit("socket of ").next().unwrap().to_owned();
+        let owner = run
+            .stderr
+            .split(" listens")
+            .next()
+            .unwrap()
+            .rsplit("socket of ")
+            .next()
+            .unwrap()
+            .to_owned();
         for text in [&mut run.stdout, &mut run.stderr] {
             *text = text.replace(&advice, "[advice]").replace(&owner, "[user]");
         }
@@ -113,7 +131,10 @@ fn held_by_a_socket_with_no_holder() {
 fn came_back() {
     check("came_back", |port, flags| {
         let folder = Folder::new();
-        let script = folder.write("loop.sh", &format!("while true; do $STANDIN {}; done", port.served()));
+        let script = folder.write(
+            "loop.sh",
+            &format!("while true; do $STANDIN {}; done", port.served()),
+        );
         let _script = Started::new(&mut bash(format!("exec bash {script}"))).ready(1);
         gstop(format!("{flags} --settle 1m {port}"))
     });
@@ -133,8 +154,12 @@ fn interrupted() {
 #[test]
 fn bad_usage() {
     check("bad_port", |_, flags| gstop(format!("{flags} http")));
-    check("bad_timeout", |port, flags| gstop(format!("{flags} -t soon {port}")));
-    check("bad_flag", |port, flags| gstop(format!("{flags} --timeot 5 {port}")));
+    check("bad_timeout", |port, flags| {
+        gstop(format!("{flags} -t soon {port}"))
+    });
+    check("bad_flag", |port, flags| {
+        gstop(format!("{flags} --timeot 5 {port}"))
+    });
     check("no_port", |_, flags| gstop(flags));
 }
 
@@ -144,7 +169,10 @@ fn the_reference_lists_every_json_key_and_no_other() {
     for entry in fs::read_dir(format!("{ROOT}/tests/cli/snapshots")).unwrap() {
         let snapshot = fs::read_to_string(entry.unwrap().path()).unwrap();
         for line in snapshot.lines() {
-            let key = line.trim().strip_prefix('"').and_then(|rest| rest.split_once("\": "));
+            let key = line
+                .trim()
+                .strip_prefix('"')
+                .and_then(|rest| rest.split_once("\": "));
             printed.extend(key.map(|(key, _)| key.to_owned()));
         }
     }
@@ -152,6 +180,8 @@ fn the_reference_lists_every_json_key_and_no_other() {
     let table = reference.split_once("| In | Key | Value |").unwrap().1;
     let rows = table.lines().skip(2).take_while(|row| row.starts_with('|'));
     let cells = rows.map(|row| row.split('|').nth(2).unwrap());
-    let documented = cells.flat_map(|cell| cell.split(',')).map(|key| key.trim().trim_matches('`').to_owned());
+    let documented = cells
+        .flat_map(|cell| cell.split(','))
+        .map(|key| key.trim().trim_matches('`').to_owned());
     assert_eq!(printed, documented.collect());
 }

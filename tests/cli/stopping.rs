@@ -7,7 +7,10 @@ use crate::support::*;
 fn a_closed_port_is_not_an_exit() {
     let port = Port::new();
     let service = standin(format!("{} close drain-ms=2000", port.served()));
-    gstop(&port).exits(0).prints(format!("stopped standin (PID {})", service.pid())).never_says("SIGKILL");
+    gstop(&port)
+        .exits(0)
+        .prints(format!("stopped standin (PID {})", service.pid()))
+        .never_says("SIGKILL");
     service.assert_stopped_gracefully();
 }
 
@@ -33,10 +36,15 @@ fn a_suspended_service_runs_its_hook() {
 fn sigkill_comes_at_the_timeout_and_not_before() {
     let port = Port::new();
     let service = standin(format!("{} hang", port.served()));
-    let run = run(command(GSTOP, format!("--json {port}")).env("GSTOP_TIMEOUT", "0.5")).exits(0).says("SIGKILL");
+    let run = run(command(GSTOP, format!("--json {port}")).env("GSTOP_TIMEOUT", "0.5"))
+        .exits(0)
+        .says("SIGKILL");
     let entry = &run.json()["ports"][0];
     assert_eq!(entry["outcome"], "killed");
-    assert!(entry["processes"][0]["seconds"].as_f64().unwrap() >= 0.5 && run.elapsed >= Duration::from_millis(500));
+    assert!(
+        entry["processes"][0]["seconds"].as_f64().unwrap() >= 0.5
+            && run.elapsed >= Duration::from_millis(500)
+    );
     assert_eq!(service.signals_to(service.pid()), ["SIGTERM"]);
     assert_eq!(service.finish().status.signal(), Some(9));
 }
@@ -45,8 +53,10 @@ fn sigkill_comes_at_the_timeout_and_not_before() {
 fn no_kill_leaves_it_draining_and_signal_0_waits_for_it() {
     let port = Port::new();
     let service = standin(format!("{} hang", port.served()));
-    let advice =
-        gstop(format!("--no-kill -t 0.1 {port}")).exits(3).says(format!("PID {}", service.pid())).says("--signal 0");
+    let advice = gstop(format!("--no-kill -t 0.1 {port}"))
+        .exits(3)
+        .says(format!("PID {}", service.pid()))
+        .says("--signal 0");
     let waiting = start_gstop(format!("-v -s 0 {port}"));
     waiting.until_says("will stop", 1);
     service.release();
@@ -68,7 +78,9 @@ fn the_polite_signal_can_be_chosen() {
 fn an_ignored_signal_is_replaced_by_term_or_reported_at_once() {
     let port = Port::new();
     let service = standin(format!("{} ignore=SIGINT", port.served()));
-    gstop(format!("-s INT {port}")).exits(0).says("ignores SIGINT; sent SIGTERM instead");
+    gstop(format!("-s INT {port}"))
+        .exits(0)
+        .says("ignores SIGINT; sent SIGTERM instead");
     service.assert_stopped_gracefully();
 
     let deaf = standin(format!("{} ignore=SIGTERM", port.served()));
@@ -81,7 +93,9 @@ fn an_ignored_signal_is_replaced_by_term_or_reported_at_once() {
 #[test]
 fn ports_drain_together() {
     let ports = [Port::new(), Port::new()];
-    let services = ports.each_ref().map(|port| standin(format!("{} hang", port.served())));
+    let services = ports
+        .each_ref()
+        .map(|port| standin(format!("{} hang", port.served())));
     let waiting = start_gstop(format!("{},{}", ports[0], ports[1]));
     for service in &services {
         service.until_says("got SIGTERM", 1);
@@ -95,7 +109,10 @@ fn failure_beats_a_kill_which_beats_success_and_none_holds_up_another() {
     let [fine, hung, held, idle] = [(); 4].map(|()| Port::new());
     let _stranger = standin(format!("listen={}", held.address()));
     for (extra, status) in [(&idle, 4), (&held, 3)] {
-        let (service, stuck) = (standin(fine.served()), standin(format!("{} hang", hung.served())));
+        let (service, stuck) = (
+            standin(fine.served()),
+            standin(format!("{} hang", hung.served())),
+        );
         gstop(format!("--fail-on-kill -t 1 {extra} {hung} {fine}")).exits(status);
         service.assert_stopped_gracefully();
         assert!(!stuck.is_running());
@@ -110,7 +127,10 @@ fn an_instance_started_after_the_scan_is_reported_and_not_signalled() {
     old.until_says("got SIGTERM", 1);
     let new = standin(format!("--server.port={port}"));
     old.release();
-    waiting.finish().exits(3).says(format!("came back as standin (PID {})", new.pid()));
+    waiting
+        .finish()
+        .exits(3)
+        .says(format!("came back as standin (PID {})", new.pid()));
     new.assert_untouched();
 }
 
@@ -122,7 +142,9 @@ fn an_interrupt_ends_the_wait_kills_nothing_and_is_passed_on() {
         let waiting = start_gstop(format!("--json {port}"));
         service.until_says("got SIGTERM", 1);
         waiting.signal(interrupt);
-        let run = waiting.finish().says(format!("standin (PID {}) is still draining", service.pid()));
+        let run = waiting
+            .finish()
+            .says(format!("standin (PID {}) is still draining", service.pid()));
         assert_eq!(run.status.signal(), Some(interrupt as i32));
         assert_eq!(run.json()["interrupted"], interrupt.as_str());
         assert_eq!(run.json()["ports"][0]["outcome"], "failed");
@@ -160,8 +182,11 @@ fn two_gstops_at_once_both_see_the_stop() {
 #[test]
 fn settle_names_what_came_back_and_its_parent_and_the_advice_works() {
     let port = Port::new();
-    let script =
-        Started::new(&mut bash(format!("while true; do $STANDIN {}; sleep 0.5; done", port.served()))).ready(1);
+    let script = Started::new(&mut bash(format!(
+        "while true; do $STANDIN {}; sleep 0.5; done",
+        port.served()
+    )))
+    .ready(1);
     let advice = gstop(format!("--settle 1h {port}"))
         .exits(3)
         .says("came back")
@@ -169,7 +194,12 @@ fn settle_names_what_came_back_and_its_parent_and_the_advice_works() {
         .advice();
     run(&mut bash(advice)).exits(0);
     assert!(!script.is_running());
-    assert!(gstop(format!("--if-running --settle 0.7 {port}")).exits(0).elapsed >= Duration::from_millis(700));
+    assert!(
+        gstop(format!("--if-running --settle 0.7 {port}"))
+            .exits(0)
+            .elapsed
+            >= Duration::from_millis(700)
+    );
 }
 
 #[test]
@@ -179,6 +209,10 @@ fn settle_sees_a_plain_listener_too() {
     let waiting = start_gstop(format!("--settle 1h {port}"));
     waiting.until_says("stopped", 1);
     let new = standin(format!("listen={}", port.address()));
-    waiting.finish().exits(3).says(format!("PID {}", new.pid())).says(format!("PID {}", std::process::id()));
+    waiting
+        .finish()
+        .exits(3)
+        .says(format!("PID {}", new.pid()))
+        .says(format!("PID {}", std::process::id()));
     new.assert_untouched();
 }

@@ -17,28 +17,42 @@ impl Terminal {
                 .env("PS1", "$ ")
                 .env_remove("NO_COLOR"),
         );
-        until("tmux", || std::os::unix::net::UnixStream::connect(&socket).is_ok());
-        let terminal = Self { folder, _server: server };
+        until("tmux", || {
+            std::os::unix::net::UnixStream::connect(&socket).is_ok()
+        });
+        let terminal = Self {
+            folder,
+            _server: server,
+        };
         terminal.tmux(&format!("new-session -d -x {columns} -y 20 {shell}"));
         terminal
     }
 
     fn tmux(&self, arguments: &str) -> String {
-        succeed(&mut bash(format!("exec tmux -S {} {arguments}", self.folder.path("tmux"))))
+        succeed(&mut bash(format!(
+            "exec tmux -S {} {arguments}",
+            self.folder.path("tmux")
+        )))
     }
 
     fn press(&self, text: &str, key: &str) {
-        self.tmux(&format!("send-keys {} {key}", shlex::try_quote(text).unwrap()));
+        self.tmux(&format!(
+            "send-keys {} {key}",
+            shlex::try_quote(text).unwrap()
+        ));
     }
 
     #[track_caller]
     fn until_shows(&self, text: &str) -> String {
         let screen = || self.tmux("capture-pane -p -e -S -");
         let mut seen = String::new();
-        until(std::fmt::from_fn(|out| write!(out, "{text:?} in:\n{}", screen())), || {
-            seen = screen();
-            console::strip_ansi_codes(&seen).contains(text)
-        });
+        until(
+            std::fmt::from_fn(|out| write!(out, "{text:?} in:\n{}", screen())),
+            || {
+                seen = screen();
+                console::strip_ansi_codes(&seen).contains(text)
+            },
+        );
         seen
     }
 }
@@ -48,17 +62,28 @@ impl Terminal {
 fn each_waiting_port_has_a_live_line_that_fits_and_is_erased() {
     for (columns, expected) in [(100, "s left, 1 connection open"), (36, "s left, 1 conn\n")] {
         let ports = [Port::new(), Port::new()];
-        let services = ports.each_ref().map(|port| standin(format!("{} hang", port.served())));
+        let services = ports
+            .each_ref()
+            .map(|port| standin(format!("{} hang", port.served())));
         let _queued = ports[0].request("/").unwrap();
         let terminal = Terminal::new(columns, "sh");
-        terminal.press(&format!("gstop {} {}; echo status $?", ports[0], ports[1]), "Enter");
+        terminal.press(
+            &format!("gstop {} {}; echo status $?", ports[0], ports[1]),
+            "Enter",
+        );
         terminal.until_shows(expected);
-        assert_eq!(terminal.until_shows("88s left").matches("s left").count(), 2);
+        assert_eq!(
+            terminal.until_shows("88s left").matches("s left").count(),
+            2
+        );
         services[0].release();
         terminal.until_shows("stopped");
         services[1].release();
         let screen = terminal.until_shows("status 0");
-        assert!(!screen.contains("left") && screen.matches("stopped").count() == 2, "{screen}");
+        assert!(
+            !screen.contains("left") && screen.matches("stopped").count() == 2,
+            "{screen}"
+        );
     }
 }
 
@@ -73,7 +98,10 @@ fn ctrl_c_erases_the_live_line_and_no_color_is_honoured() {
         terminal.until_shows("s left");
         terminal.press("", "C-c");
         let screen = terminal.until_shows("still draining");
-        assert!(!screen.contains("left") && screen.contains('\x1b') == has_colour, "{screen:?}");
+        assert!(
+            !screen.contains("left") && screen.contains('\x1b') == has_colour,
+            "{screen:?}"
+        );
     }
 }
 
@@ -81,8 +109,11 @@ fn ctrl_c_erases_the_live_line_and_no_color_is_honoured() {
 #[ignore = "needs root, tmux, bash-completion, zsh and fish"]
 fn tab_offers_the_running_services_in_each_shell() {
     on_private_host(|| {
-        let _services =
-            [standin("--server.port=8081"), standin("--server.port=8082"), standin("listen=127.0.0.1:7070")];
+        let _services = [
+            standin("--server.port=8081"),
+            standin("--server.port=8082"),
+            standin("listen=127.0.0.1:7070"),
+        ];
         for (shell, setup, has_names) in [
             ("bash --norc", format!("bind 'set show-all-if-ambiguous on'; . {ROOT}/completions/gstop.bash"), false),
             (

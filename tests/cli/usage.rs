@@ -25,12 +25,19 @@ fn bad_usage_names_the_cause_shows_an_example_and_signals_nothing() {
         ("--generate man", "cannot be used"),
         (&"9".repeat(100_000), "not a port"),
     ] {
-        let run = gstop(format!("{port} {arguments}")).exits(2).says(cause).says("Example: gstop");
+        let run = gstop(format!("{port} {arguments}"))
+            .exits(2)
+            .says(cause)
+            .says("Example: gstop");
         assert!(run.stdout.is_empty() && run.stderr.len() < 400, "{run}");
     }
     gstop("").exits(2).says("no port");
-    run(command(GSTOP, &port).env("GSTOP_TIMEOUT", "soon")).exits(2).says("GSTOP_TIMEOUT");
-    run(command(GSTOP, &port).arg(std::ffi::OsStr::from_bytes(b"\xff"))).exits(2).says("UTF-8");
+    run(command(GSTOP, &port).env("GSTOP_TIMEOUT", "soon"))
+        .exits(2)
+        .says("GSTOP_TIMEOUT");
+    run(command(GSTOP, &port).arg(std::ffi::OsStr::from_bytes(b"\xff")))
+        .exits(2)
+        .says("UTF-8");
     service.assert_untouched();
 }
 
@@ -44,16 +51,21 @@ fn a_port_from_a_windows_env_file_is_the_same_port() {
 
 #[test]
 fn nothing_running_is_exit_1_and_mentions_if_running() {
-    gstop(Port::new()).exits(1).says("nothing runs").says("--if-running");
+    gstop(Port::new())
+        .exits(1)
+        .says("nothing runs")
+        .says("--if-running");
 }
 
 #[test]
 fn if_running_twice_under_set_e() {
     let port = Port::new();
     let service = standin(port.served());
-    run(&mut bash(format!("set -e; gstop --if-running {port}; gstop --if-running {port}; echo after")))
-        .exits(0)
-        .prints("after");
+    run(&mut bash(format!(
+        "set -e; gstop --if-running {port}; gstop --if-running {port}; echo after"
+    )))
+    .exits(0)
+    .prints("after");
     service.assert_stopped_gracefully();
 }
 
@@ -67,12 +79,22 @@ fn committed_man_page_and_completions_are_current() {
     ] {
         let committed = std::fs::read_to_string(format!("{ROOT}/{path}")).unwrap();
         let generated = gstop(format!("--generate {what}")).exits(0).stdout;
-        assert!(generated == committed, "out of date; run: cargo run -- --generate {what} > {path}");
+        assert!(
+            generated == committed,
+            "out of date; run: cargo run -- --generate {what} > {path}"
+        );
     }
 }
 
 #[test]
 fn help_and_man_page_give_statuses_environment_and_examples() {
-    gstop("--help").exits(0).prints("Exit status:").prints("GSTOP_TIMEOUT").prints("Examples:");
-    gstop("--generate man").prints("EXIT STATUS").prints("ENVIRONMENT").prints("EXAMPLES");
+    gstop("--help")
+        .exits(0)
+        .prints("Exit status:")
+        .prints("GSTOP_TIMEOUT")
+        .prints("Examples:");
+    gstop("--generate man")
+        .prints("EXIT STATUS")
+        .prints("ENVIRONMENT")
+        .prints("EXAMPLES");
 }

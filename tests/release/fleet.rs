@@ -13,16 +13,21 @@ fn host(folder: &Folder, number: u8, behaviour: &str) -> Started {
         /usr/sbin/sshd -D -e -f {}; exit",
         folder.path("sshd_config")
     );
-    let host =
-        Started::new(bash("exec unshare -pfn --kill-child --mount-proc sh -c \"$INSIDE\"").env("INSIDE", inside));
+    let host = Started::new(
+        bash("exec unshare -pfn --kill-child --mount-proc sh -c \"$INSIDE\"").env("INSIDE", inside),
+    );
     let network = |pid: &str| std::fs::read_link(format!("/proc/{pid}/ns/net")).unwrap();
-    until("its own network", || network(&host.pid().to_string()) != network("self"));
+    until("its own network", || {
+        network(&host.pid().to_string()) != network("self")
+    });
     succeed(&mut bash(format!(
         "ip link add host{number} type veth peer name eth0 netns {} && ip address add 10.99.{number}.1/24 dev host{number} && ip link set host{number} up",
         host.pid()
     )));
     host.until_says("Server listening", 1);
-    until("sshd", || TcpStream::connect(format!("10.99.{number}.2:22")).is_ok());
+    until("sshd", || {
+        TcpStream::connect(format!("10.99.{number}.2:22")).is_ok()
+    });
     host.ready(1)
 }
 
@@ -40,7 +45,14 @@ fn keys(folder: &Folder) -> String {
 fn recipe(heading: &str) -> String {
     let page = std::fs::read_to_string(format!("{ROOT}/docs/recipes.md")).unwrap();
     let section = page.split_once(&format!("## {heading}\n")).unwrap().1;
-    section.split("```").nth(1).unwrap().split_once('\n').unwrap().1.to_owned()
+    section
+        .split("```")
+        .nth(1)
+        .unwrap()
+        .split_once('\n')
+        .unwrap()
+        .1
+        .to_owned()
 }
 
 #[test]
@@ -50,7 +62,11 @@ fn the_playbook_rolls_reports_truthfully_and_halts_at_the_hung_host() {
     on_private_host(|| {
         let folder = Folder::new();
         let options = keys(&folder);
-        let hosts = [host(&folder, 1, "drain-ms=200"), host(&folder, 2, "hang"), host(&folder, 3, "")];
+        let hosts = [
+            host(&folder, 1, "drain-ms=200"),
+            host(&folder, 2, "hang"),
+            host(&folder, 3, ""),
+        ];
         folder.write(
             "inventory",
             &(1..=3)
@@ -66,35 +82,79 @@ fn the_playbook_rolls_reports_truthfully_and_halts_at_the_hung_host() {
                 "{} -e gstop_timeout=1 -e gstop_folder=$PWD {flags}",
                 recipe("A fleet, with Ansible").trim()
             ));
-            ansible.current_dir(folder.path("")).env("HOME", folder.path("")).env("LC_ALL", "C.UTF-8");
+            ansible
+                .current_dir(folder.path(""))
+                .env("HOME", folder.path(""))
+                .env("LC_ALL", "C.UTF-8");
             let run = run(ansible
                 .env("ANSIBLE_SSH_ARGS", &options)
                 .env("ANSIBLE_PIPELINING", "1")
                 .env("ANSIBLE_REMOTE_TEMP", folder.path("remote")));
-            let recap = run.stdout.split_once("PLAY RECAP").unwrap_or_else(|| panic!("{run}")).1.lines().skip(1);
-            let is_kept = |word: &&str| ["web", "changed", "failed"].iter().any(|start| word.starts_with(start));
-            let recap = recap
-                .filter(|line| !line.is_empty())
-                .map(|line| line.split_whitespace().filter(is_kept).collect::<Vec<_>>().join(" "));
+            let recap = run
+                .stdout
+                .split_once("PLAY RECAP")
+                .unwrap_or_else(|| panic!("{run}"))
+                .1
+                .lines()
+                .skip(1);
+            let is_kept = |word: &&str| {
+                ["web", "changed", "failed"]
+                    .iter()
+                    .any(|start| word.starts_with(start))
+            };
+            let recap = recap.filter(|line| !line.is_empty()).map(|line| {
+                line.split_whitespace()
+                    .filter(is_kept)
+                    .collect::<Vec<_>>()
+                    .join(" ")
+            });
             println!("{run}");
             (run.status.code(), recap.collect())
         };
-        let signals = || hosts.each_ref().map(|host| host.logged("got SIGTERM").len());
+        let signals = || {
+            hosts
+                .each_ref()
+                .map(|host| host.logged("got SIGTERM").len())
+        };
 
         assert_eq!(
             play("--check"),
-            (Some(0), [1, 2, 3].map(|number| format!("web{number} changed=1 failed=0")).to_vec())
+            (
+                Some(0),
+                [1, 2, 3]
+                    .map(|number| format!("web{number} changed=1 failed=0"))
+                    .to_vec()
+            )
         );
         assert_eq!(signals(), [0, 0, 0]);
 
         let (status, recap) = play("");
-        assert_eq!(recap, ["web1 changed=1 failed=0", "web2 changed=1 failed=1"]);
-        assert_eq!((status, signals(), hosts[0].logged("done").len()), (Some(2), [1, 1, 0], 1));
+        assert_eq!(
+            recap,
+            ["web1 changed=1 failed=0", "web2 changed=1 failed=1"]
+        );
+        assert_eq!(
+            (status, signals(), hosts[0].logged("done").len()),
+            (Some(2), [1, 1, 0], 1)
+        );
 
         let (status, recap) = play("");
-        assert_eq!(recap, ["web1 changed=0 failed=0", "web2 changed=0 failed=0", "web3 changed=1 failed=0"]);
+        assert_eq!(
+            recap,
+            [
+                "web1 changed=0 failed=0",
+                "web2 changed=0 failed=0",
+                "web3 changed=1 failed=0"
+            ]
+        );
         assert_eq!((status, signals()), (Some(0), [1, 1, 1]));
-        assert_eq!(succeed(&mut command("find", format!("{} -name 'gstop.*'", folder.path("")))), "");
+        assert_eq!(
+            succeed(&mut command(
+                "find",
+                format!("{} -name 'gstop.*'", folder.path(""))
+            )),
+            ""
+        );
     });
 }
 
@@ -107,9 +167,14 @@ fn the_ssh_recipe_passes_the_status_on() {
         let options = keys(&folder);
         let web = host(&folder, 1, "drain-ms=200");
         let over_ssh = |line: String| {
-            run(&mut bash(line.replace("ssh ", &format!("ssh {options} ")).replace("deploy@web1", "10.99.1.2")))
+            run(&mut bash(
+                line.replace("ssh ", &format!("ssh {options} "))
+                    .replace("deploy@web1", "10.99.1.2"),
+            ))
         };
-        over_ssh(recipe("Over ssh")).exits(0).prints("stopped standin");
+        over_ssh(recipe("Over ssh"))
+            .exits(0)
+            .prints("stopped standin");
         over_ssh(recipe("Over ssh").replace("--if-running", "")).exits(1);
         assert_eq!(web.logged("done").len(), 1);
     });
@@ -129,7 +194,9 @@ fn the_deploy_and_teardown_recipes_work() {
         for count in 1..=2 {
             deploys.push(shell(recipe("A deploy script")));
             deploys[count - 1].finish().exits(0);
-            until("the new instance", || log().matches("ready").count() == count);
+            until("the new instance", || {
+                log().matches("ready").count() == count
+            });
         }
         assert_eq!(log().matches("done").count(), 1);
         gstop("8080").exits(0);
@@ -144,6 +211,9 @@ fn the_deploy_and_teardown_recipes_work() {
                 .prints("stopped standin");
         }
         let _stranger = standin("listen=0.0.0.0:8080");
-        shell(recipe("A CI teardown").replace("./run-tests", "true")).finish().exits(0).says("error");
+        shell(recipe("A CI teardown").replace("./run-tests", "true"))
+            .finish()
+            .exits(0)
+            .says("error");
     });
 }

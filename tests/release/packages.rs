@@ -13,7 +13,10 @@ fn the_static_binary_stops_a_service_from_an_empty_chroot() {
         let script = format!(
             "mkdir proc && unshare -m sh -c 'mount -t proc proc proc && chroot . /gstop --list && chroot . /gstop {port}'"
         );
-        run(bash(script).current_dir(root.path(""))).exits(0).prints("UPTIME").prints("stopped standin");
+        run(bash(script).current_dir(root.path("")))
+            .exits(0)
+            .prints("UPTIME")
+            .prints("stopped standin");
         service.assert_stopped_gracefully();
         run(&mut command(&binary, format!("--list --any {port}"))).exits(0);
     });
@@ -23,9 +26,14 @@ fn the_static_binary_stops_a_service_from_an_empty_chroot() {
 #[ignore = "needs cargo-deb"]
 fn the_tarball_is_whole_and_matches_its_checksum() {
     let folder = Folder::new();
-    let script =
-        format!("(cd {0} && sha256sum -c *.sha256) && tar -xvf {0}/*.tar.gz && gstop-*/gstop --version", *DIST);
-    let listing = run(bash(script).current_dir(folder.path(""))).exits(0).prints(".tar.gz: OK").prints(".deb: OK");
+    let script = format!(
+        "(cd {0} && sha256sum -c *.sha256) && tar -xvf {0}/*.tar.gz && gstop-*/gstop --version",
+        *DIST
+    );
+    let listing = run(bash(script).current_dir(folder.path("")))
+        .exits(0)
+        .prints(".tar.gz: OK")
+        .prints(".deb: OK");
     listing
         .prints("man/gstop.1")
         .prints("completions/_gstop")
@@ -47,10 +55,15 @@ fn the_deb_installs_works_and_is_removed_cleanly() {
             )));
         }
         let shell = |script: &str| {
-            run(bash(script).env("PATH", "/usr/sbin:/usr/bin:/sbin:/bin").env("HOME", layers.path(""))).exits(0)
+            run(bash(script)
+                .env("PATH", "/usr/sbin:/usr/bin:/sbin:/bin")
+                .env("HOME", layers.path("")))
+            .exits(0)
         };
         // Container images tell dpkg to leave man pages out.
-        shell(&format!("dpkg --path-include='/usr/share/*' -i {dist}/*.deb"));
+        shell(&format!(
+            "dpkg --path-include='/usr/share/*' -i {dist}/*.deb"
+        ));
         let service = standin("--server.port=8080");
         shell("man gstop").prints("EXIT STATUS");
         shell(". /usr/share/bash-completion/bash_completion; _completion_loader gstop; COMP_WORDS=(gstop '') COMP_CWORD=1; _gstop_ports; echo $COMPREPLY").prints("8080");
@@ -59,7 +72,10 @@ fn the_deb_installs_works_and_is_removed_cleanly() {
         shell("gstop --list").prints("root");
         shell("gstop 8080");
         service.assert_stopped_gracefully();
-        assert_eq!(shell("dpkg -r gstop >&2; find /usr/bin /usr/share -name '*gstop*'").stdout, "");
+        assert_eq!(
+            shell("dpkg -r gstop >&2; find /usr/bin /usr/share -name '*gstop*'").stdout,
+            ""
+        );
         succeed(&mut command("umount", "-l /usr /var"));
     });
 }
@@ -67,14 +83,32 @@ fn the_deb_installs_works_and_is_removed_cleanly() {
 #[test]
 #[ignore = "needs git, and builds twice"]
 fn cargo_installs_only_gstop_from_the_crate_and_from_git() {
-    let (folder, cargo, builds) = (Folder::new(), env!("CARGO"), concat!(env!("CARGO_TARGET_TMPDIR"), "/installs"));
-    let shell = |script: String| succeed(bash(script).current_dir(folder.path("")).env("CARGO_TARGET_DIR", builds));
+    let (folder, cargo, builds) = (
+        Folder::new(),
+        env!("CARGO"),
+        concat!(env!("CARGO_TARGET_TMPDIR"), "/installs"),
+    );
+    let shell = |script: String| {
+        succeed(
+            bash(script)
+                .current_dir(folder.path(""))
+                .env("CARGO_TARGET_DIR", builds),
+        )
+    };
     shell(format!(
         "{cargo} package --locked --allow-dirty --no-verify --manifest-path {ROOT}/Cargo.toml && tar -xf {builds}/package/gstop-{}.crate",
         env!("CARGO_PKG_VERSION")
     ));
-    for (root, source) in [("crate", "--path gstop-*".to_owned()), ("git", format!("--git file://{ROOT}"))] {
-        assert_eq!(shell(format!("{cargo} install --locked --root {root} {source} && ls {root}/bin")), "gstop\n");
+    for (root, source) in [
+        ("crate", "--path gstop-*".to_owned()),
+        ("git", format!("--git file://{ROOT}")),
+    ] {
+        assert_eq!(
+            shell(format!(
+                "{cargo} install --locked --root {root} {source} && ls {root}/bin"
+            )),
+            "gstop\n"
+        );
         let port = Port::new();
         let service = standin(port.served());
         shell(format!("{root}/bin/gstop {port}"));

@@ -17,10 +17,21 @@ fn project(server: &str, boot: &str) -> String {
     static BUILT: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
     let folder = format!("{}/app-{server}-{boot}", env!("CARGO_TARGET_TMPDIR"));
     // One build at a time, since Maven's local repository has no locks.
-    let mut built = BUILT.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+    let mut built = BUILT
+        .lock()
+        .unwrap_or_else(|poisoned| poisoned.into_inner());
     if built.insert(folder.clone()) {
-        succeed(&mut command("cp", format!("-RTu {ROOT}/tests/spring/app {folder}")));
-        succeed(command("mvn", format!("-B -q package -P{server} -Dboot.version={boot}")).current_dir(&folder));
+        succeed(&mut command(
+            "cp",
+            format!("-RTu {ROOT}/tests/spring/app {folder}"),
+        ));
+        succeed(
+            command(
+                "mvn",
+                format!("-B -q package -P{server} -Dboot.version={boot}"),
+            )
+            .current_dir(&folder),
+        );
     }
     folder
 }
@@ -32,7 +43,9 @@ fn jar(server: &str, boot: &str) -> String {
 /// gstop as `cargo install` builds it.
 fn installed_gstop() -> String {
     let root = format!("{}/installed", env!("CARGO_TARGET_TMPDIR"));
-    succeed(Command::new(env!("CARGO")).args(["install", "--locked", "--force", "--path", ROOT, "--root", &root]));
+    succeed(Command::new(env!("CARGO")).args([
+        "install", "--locked", "--force", "--path", ROOT, "--root", &root,
+    ]));
     format!("{root}/bin/gstop")
 }
 
@@ -48,10 +61,18 @@ impl App {
         let (folder, port) = (Folder::new(), Port::new());
         prepare(&folder, &port);
         let mut shell = bash(script);
-        shell.current_dir(folder.path("")).env("P", port.to_string()).env("JAR", jar("tomcat", BOOT_3));
-        let process = Started::new(shell.env("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -Xmx200m"));
+        shell
+            .current_dir(folder.path(""))
+            .env("P", port.to_string())
+            .env("JAR", jar("tomcat", BOOT_3));
+        let process =
+            Started::new(shell.env("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -Xmx200m"));
         process.until_says("Started App", 1);
-        Self { process, folder, port }
+        Self {
+            process,
+            folder,
+            port,
+        }
     }
 
     fn new(script: &str) -> Self {
@@ -59,7 +80,9 @@ impl App {
     }
 
     fn slow_requests(&self, count: usize) -> Vec<Request> {
-        let requests = (0..count).map(|_| self.port.request("/slow").unwrap()).collect();
+        let requests = (0..count)
+            .map(|_| self.port.request("/slow").unwrap())
+            .collect();
         self.process.until_says("request began", count);
         requests
     }
@@ -75,7 +98,11 @@ impl App {
         self.process.until_says("Commencing graceful shutdown", 1);
         // A request that arrives just as the server turns away may get anything, so this waits that out.
         until(format!("a new request to get {newcomer}"), || {
-            match self.port.request("/").and_then(|request| request.answer(Duration::from_secs(2))) {
+            match self
+                .port
+                .request("/")
+                .and_then(|request| request.answer(Duration::from_secs(2)))
+            {
                 Ok(answer) => answer.starts_with(newcomer),
                 Err(error) => error.kind().to_string() == newcomer,
             }
@@ -83,8 +110,18 @@ impl App {
         assert!(stopping.is_running(), "{}", stopping.output());
         self.folder.write("release", "");
         let run = stopping.finish().exits(0).never_says("SIGKILL");
-        assert!(self.port.is_free() && self.process.stdout().contains("hook finished"), "{}", self.process.output());
-        assert_eq!(requests.into_iter().map(Request::status).collect::<Vec<_>>(), [Some(200); 50]);
+        assert!(
+            self.port.is_free() && self.process.stdout().contains("hook finished"),
+            "{}",
+            self.process.output()
+        );
+        assert_eq!(
+            requests
+                .into_iter()
+                .map(Request::status)
+                .collect::<Vec<_>>(),
+            [Some(200); 50]
+        );
         run
     }
 }
@@ -92,15 +129,26 @@ impl App {
 fn loses_no_request(server: &str, boot: &str, name: &str, newcomer: &str) {
     let script = format!("exec java -jar {} --server.port=$P", jar(server, boot));
     let app = App::new(&script);
-    assert!(app.process.stdout().contains(&format!("{name} started on port")) && app.process.stdout().contains(boot));
+    assert!(
+        app.process
+            .stdout()
+            .contains(&format!("{name} started on port"))
+            && app.process.stdout().contains(boot)
+    );
     app.drain_answering("", newcomer);
 
     // The control: the same requests are lost when the app is given no time.
     let app = App::new(&script);
     let requests = app.slow_requests(50);
-    gstop(format!("--timeout 0 {}", app.port)).exits(0).says("SIGKILL");
+    gstop(format!("--timeout 0 {}", app.port))
+        .exits(0)
+        .says("SIGKILL");
     app.folder.write("release", "");
-    assert!(requests.into_iter().all(|request| request.status() != Some(200)));
+    assert!(
+        requests
+            .into_iter()
+            .all(|request| request.status() != Some(200))
+    );
     assert!(!app.process.stdout().contains("hook finished"));
 }
 
@@ -125,7 +173,12 @@ fn reactor_netty() {
 #[test]
 #[ignore = "needs Java and Maven"]
 fn undertow() {
-    loses_no_request("undertow", BOOT_3, "Undertow", "HTTP/1.1 503 Service Unavailable");
+    loses_no_request(
+        "undertow",
+        BOOT_3,
+        "Undertow",
+        "HTTP/1.1 503 Service Unavailable",
+    );
 }
 
 #[test]
@@ -159,15 +212,23 @@ fn a_deploy_script_restarts_the_app_with_the_installed_gstop() {
 #[test]
 #[ignore = "needs Java and Maven"]
 fn sigint_with_and_without_nohup() {
-    App::new("exec java -jar $JAR --server.port=$P").drain("-s INT").says("sent SIGINT");
-    App::new("nohup java -jar $JAR --server.port=$P &").drain("-s INT").says("ignores SIGINT; sent SIGTERM instead");
+    App::new("exec java -jar $JAR --server.port=$P")
+        .drain("-s INT")
+        .says("sent SIGINT");
+    App::new("nohup java -jar $JAR --server.port=$P &")
+        .drain("-s INT")
+        .says("ignores SIGINT; sent SIGTERM instead");
 }
 
 #[test]
 #[ignore = "needs Java and Maven"]
 fn a_port_from_a_property_or_the_environment() {
-    App::new("exec java -Dserver.port=$P -jar $JAR").drain("--json").prints(r#""matched_by":"property""#);
-    App::new("SERVER_PORT=$P exec java -jar $JAR").drain("--json").prints(r#""matched_by":"environment""#);
+    App::new("exec java -Dserver.port=$P -jar $JAR")
+        .drain("--json")
+        .prints(r#""matched_by":"property""#);
+    App::new("SERVER_PORT=$P exec java -jar $JAR")
+        .drain("--json")
+        .prints(r#""matched_by":"environment""#);
 }
 
 #[test]
@@ -176,7 +237,10 @@ fn a_port_from_application_yml_needs_any() {
     let app = App::start("exec java -jar $JAR", |folder, port| {
         _ = folder.write("application.yml", &format!("server:\n  port: {port}\n"))
     });
-    gstop(&app.port).exits(3).says("java app.jar").says(format!("gstop --any {}", app.port));
+    gstop(&app.port)
+        .exits(3)
+        .says("java app.jar")
+        .says(format!("gstop --any {}", app.port));
     app.drain("--any").prints("stopped java app.jar");
 }
 
@@ -184,7 +248,9 @@ fn a_port_from_application_yml_needs_any() {
 #[ignore = "needs Java and Maven"]
 fn a_management_port_is_not_the_services_port() {
     let management = Port::new();
-    let app = App::new(&format!("exec java -jar $JAR --server.port=$P --management.server.port={management}"));
+    let app = App::new(&format!(
+        "exec java -jar $JAR --server.port=$P --management.server.port={management}"
+    ));
     gstop(&management).exits(3).says("--any");
     app.drain(&management.to_string());
     assert!(management.is_free());
@@ -197,7 +263,14 @@ fn under_maven_only_the_app_is_signalled() {
     let app = App::new(&format!(
         "exec mvn -B -f {pom} spring-boot:run -Dspring-boot.run.workingDirectory=$PWD -Dspring-boot.run.arguments=--server.port=$P"
     ));
-    assert_eq!(app.drain("").prints("stopped java App").stdout.lines().count(), 1);
+    assert_eq!(
+        app.drain("")
+            .prints("stopped java App")
+            .stdout
+            .lines()
+            .count(),
+        1
+    );
     app.process.finish().prints("BUILD");
 }
 
@@ -218,6 +291,10 @@ fn a_timeout_shorter_than_a_request_is_explained() {
     let _request = app.slow_requests(1);
     println!(
         "{}",
-        gstop(format!("-t 6 {}", app.port)).exits(0).says("was waiting for requests").says("1 connection open").stderr
+        gstop(format!("-t 6 {}", app.port))
+            .exits(0)
+            .says("was waiting for requests")
+            .says("1 connection open")
+            .stderr
     );
 }

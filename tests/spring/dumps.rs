@@ -10,11 +10,20 @@ use std::process::Command;
 use crate::support::*;
 
 fn javas() -> BTreeSet<String> {
-    let installed = fs::read_dir("/usr/lib/jvm").into_iter().flatten().map(|entry| entry.unwrap().path());
+    let installed = fs::read_dir("/usr/lib/jvm")
+        .into_iter()
+        .flatten()
+        .map(|entry| entry.unwrap().path());
     let extra = std::env::var("GSTOP_TEST_JDKS").unwrap_or_default();
-    let extra =
-        extra.split_terminator(':').map(|home| PathBuf::from(home).join("bin/java").canonicalize().expect(home));
-    let javas = installed.filter_map(|home| home.join("bin/java").canonicalize().ok()).chain(extra);
+    let extra = extra.split_terminator(':').map(|home| {
+        PathBuf::from(home)
+            .join("bin/java")
+            .canonicalize()
+            .expect(home)
+    });
+    let javas = installed
+        .filter_map(|home| home.join("bin/java").canonicalize().ok())
+        .chain(extra);
     let javas: BTreeSet<String> = javas.map(|java| java.display().to_string()).collect();
     assert!(!javas.is_empty(), "no JDK found");
     javas
@@ -31,17 +40,38 @@ impl Plain {
         Self::with(launcher, options, "", |_| {})
     }
 
-    fn with(launcher: &str, options: &str, arguments: &str, adjust: impl FnOnce(&mut Command)) -> Self {
+    fn with(
+        launcher: &str,
+        options: &str,
+        arguments: &str,
+        adjust: impl FnOnce(&mut Command),
+    ) -> Self {
         let (folder, port) = (Folder::new(), Port::new());
-        succeed(&mut command("javac", format!("--release 8 -d {} {ROOT}/tests/spring/Plain.java", folder.path(""))));
-        let mut java = command("env", format!("{launcher} {options} -Dserver.port={port} -cp . Plain {arguments}"));
+        succeed(&mut command(
+            "javac",
+            format!(
+                "--release 8 -d {} {ROOT}/tests/spring/Plain.java",
+                folder.path("")
+            ),
+        ));
+        let mut java = command(
+            "env",
+            format!("{launcher} {options} -Dserver.port={port} -cp . Plain {arguments}"),
+        );
         adjust(java.current_dir(folder.path("")));
-        Self { jvm: Started::new(&mut java).ready(1), folder, port }
+        Self {
+            jvm: Started::new(&mut java).ready(1),
+            folder,
+            port,
+        }
     }
 
     /// With no PATH, so that no JDK tool can help.
     fn kill(&self, flags: &str) -> Run {
-        let run = run(command(GSTOP, format!("-t 3 --fail-on-kill {flags} {}", self.port)).env("PATH", "")).exits(4);
+        let run = run(
+            command(GSTOP, format!("-t 3 --fail-on-kill {flags} {}", self.port)).env("PATH", ""),
+        )
+        .exits(4);
         assert_eq!(
             fs::read_dir(self.folder.path("")).unwrap().count(),
             1,
@@ -56,7 +86,11 @@ impl Plain {
 
     fn assert_left_nothing(&self) {
         assert_eq!(self.jvm.finish().status.signal(), Some(9));
-        assert!([".attach_pid", ".java_pid"].iter().all(|prefix| fs::symlink_metadata(self.in_tmp(prefix)).is_err()));
+        assert!(
+            [".attach_pid", ".java_pid"]
+                .iter()
+                .all(|prefix| fs::symlink_metadata(self.in_tmp(prefix)).is_err())
+        );
     }
 }
 
@@ -77,9 +111,19 @@ fn a_plain_hook_drains_and_a_stuck_one_is_named_on_every_jdk() {
             .says("hook \"drainer\" was still running")
             .says("at Plain.drain");
         assert_eq!(run.stderr.matches("shutdown hook").count(), 1, "{run}");
-        let files: Vec<PathBuf> = fs::read_dir(dumps.path("a/b")).unwrap().map(|entry| entry.unwrap().path()).collect();
-        assert_eq!((files.len(), fs::metadata(&files[0]).unwrap().mode() & 0o777), (1, 0o600));
-        assert!(fs::read_to_string(&files[0]).unwrap().contains("Full thread dump"));
+        let files: Vec<PathBuf> = fs::read_dir(dumps.path("a/b"))
+            .unwrap()
+            .map(|entry| entry.unwrap().path())
+            .collect();
+        assert_eq!(
+            (files.len(), fs::metadata(&files[0]).unwrap().mode() & 0o777),
+            (1, 0o600)
+        );
+        assert!(
+            fs::read_to_string(&files[0])
+                .unwrap()
+                .contains("Full thread dump")
+        );
         assert!(!app.jvm.stdout().contains("Full thread dump"));
         app.assert_left_nothing();
     }
@@ -97,7 +141,10 @@ fn a_jvm_that_refuses_attaching_or_sigquit_is_not_harmed() {
         // Under -Xrs SIGTERM ends the JVM at once, so only a wait without it reaches the dump.
         for (options, finding) in [
             ("-Xrs", "no shutdown hook was running"),
-            ("-Xrs -XX:+DisableAttachMechanism", "SIGQUIT would have killed it"),
+            (
+                "-Xrs -XX:+DisableAttachMechanism",
+                "SIGQUIT would have killed it",
+            ),
         ] {
             let app = Plain::new(&java, options);
             app.kill("-s 0").says(finding);
@@ -109,22 +156,32 @@ fn a_jvm_that_refuses_attaching_or_sigquit_is_not_harmed() {
 #[test]
 #[ignore = "needs Java"]
 fn a_hook_stuck_after_system_exit_is_named() {
-    Plain::with("java", "", "exit", |_| {}).kill("-s 0").says("at Plain.drain");
+    Plain::with("java", "", "exit", |_| {})
+        .kill("-s 0")
+        .says("at Plain.drain");
 }
 
 #[test]
 fn a_program_that_is_only_named_java_gets_no_sigquit() {
     let (folder, port) = (Folder::new(), Port::new());
-    let impostor =
-        Started::new(&mut command(&folder.copy(&STANDIN, "java"), format!("{} hang", port.served()))).ready(1);
-    gstop(format!("-t 1 --dump {} {port}", folder.path("dumps"))).exits(0).says("no thread dump");
+    let impostor = Started::new(&mut command(
+        &folder.copy(&STANDIN, "java"),
+        format!("{} hang", port.served()),
+    ))
+    .ready(1);
+    gstop(format!("-t 1 --dump {} {port}", folder.path("dumps")))
+        .exits(0)
+        .says("no thread dump");
     assert_eq!(impostor.signals_to(impostor.pid()), ["SIGTERM"]);
 }
 
 #[test]
 #[ignore = "needs Java"]
 fn a_dump_that_fails_changes_nothing() {
-    Plain::new("java", "").kill("--dump /dev/null/dumps").says("at Plain.drain").says("cannot save the dump");
+    Plain::new("java", "")
+        .kill("--dump /dev/null/dumps")
+        .says("at Plain.drain")
+        .says("cannot save the dump");
 
     let frozen = Plain::new("java", "");
     frozen.jvm.signal(Signal::SIGSTOP);
@@ -137,10 +194,19 @@ fn a_dump_that_fails_changes_nothing() {
 fn a_jvm_that_finishes_after_the_dump_is_not_reported() {
     let (app, dumps) = (Plain::new("java", ""), Folder::new());
     let stopping = start_gstop(format!("-t 4 --dump {} {}", dumps.path("dumps"), app.port));
-    until("the attach socket", || fs::exists(app.in_tmp(".java_pid")).unwrap());
+    until("the attach socket", || {
+        fs::exists(app.in_tmp(".java_pid")).unwrap()
+    });
     assert_eq!(app.port.request("/").unwrap().status(), Some(200));
-    stopping.finish().exits(0).never_says("stuck").never_says("SIGKILL");
-    assert!(!fs::exists(dumps.path("dumps")).unwrap() && !fs::exists(app.in_tmp(".attach_pid")).unwrap());
+    stopping
+        .finish()
+        .exits(0)
+        .never_says("stuck")
+        .never_says("SIGKILL");
+    assert!(
+        !fs::exists(dumps.path("dumps")).unwrap()
+            && !fs::exists(app.in_tmp(".attach_pid")).unwrap()
+    );
 }
 
 #[test]
@@ -149,12 +215,25 @@ fn root_dumps_another_users_jvm_and_one_in_a_container() {
     for java in javas() {
         let app = Plain::with(&java, "", "", |java| _ = java.uid(NOBODY).gid(NOBODY));
         let dumps = Folder::new();
-        app.kill(&format!("--dump {}", dumps.path("d"))).says("at Plain.drain");
-        assert_eq!(fs::read_dir(dumps.path("d")).unwrap().next().unwrap().unwrap().metadata().unwrap().uid(), 0);
+        app.kill(&format!("--dump {}", dumps.path("d")))
+            .says("at Plain.drain");
+        assert_eq!(
+            fs::read_dir(dumps.path("d"))
+                .unwrap()
+                .next()
+                .unwrap()
+                .unwrap()
+                .metadata()
+                .unwrap()
+                .uid(),
+            0
+        );
         app.assert_left_nothing();
     }
     let container = "unshare -pf --kill-child --mount-proc sh -c 'mount -B . /mnt && cd /mnt && mount -t tmpfs none /tmp && exec \"$@\"' sh java";
-    Plain::new(container, "-XX:-UsePerfData").kill("").says("at Plain.drain");
+    Plain::new(container, "-XX:-UsePerfData")
+        .kill("")
+        .says("at Plain.drain");
 }
 
 #[test]
@@ -164,8 +243,14 @@ fn root_follows_no_link_that_the_jvms_user_planted() {
     let bait = Folder::new();
     let decoy = std::os::unix::net::UnixListener::bind(bait.path("socket")).unwrap();
     decoy.set_nonblocking(true).unwrap();
-    succeed(&mut command("chmod", format!("777 {}", bait.path("socket"))));
-    let links = [(bait.path("victim"), app.in_tmp(".attach_pid")), (bait.path("socket"), app.in_tmp(".java_pid"))];
+    succeed(&mut command(
+        "chmod",
+        format!("777 {}", bait.path("socket")),
+    ));
+    let links = [
+        (bait.path("victim"), app.in_tmp(".attach_pid")),
+        (bait.path("socket"), app.in_tmp(".java_pid")),
+    ];
     for (target, link) in &links {
         symlink(target, link).unwrap();
         std::os::unix::fs::lchown(link, Some(NOBODY), Some(NOBODY)).unwrap();

@@ -57,21 +57,44 @@ fn mail(listener: TcpListener) -> (UnixStream, UnixStream) {
     let mut rights = SendAncillaryBuffer::new(&mut space);
     let descriptors = [listener.as_fd()];
     rights.push(SendAncillaryMessage::ScmRights(&descriptors));
-    sendmsg(&sender, &[IoSlice::new(b".")], &mut rights, SendFlags::empty()).unwrap();
+    sendmsg(
+        &sender,
+        &[IoSlice::new(b".")],
+        &mut rights,
+        SendFlags::empty(),
+    )
+    .unwrap();
     (sender, receiver)
 }
 
 fn main() {
-    let arguments: Vec<String> = std::env::args_os().map(|argument| argument.to_string_lossy().into_owned()).collect();
-    let values =
-        |key: &'static str| arguments.iter().filter_map(move |argument| argument.strip_prefix(key)?.strip_prefix('='));
-    let number = |key| values(key).next().map_or(0, |value| value.parse::<usize>().unwrap());
+    let arguments: Vec<String> = std::env::args_os()
+        .map(|argument| argument.to_string_lossy().into_owned())
+        .collect();
+    let values = |key: &'static str| {
+        arguments
+            .iter()
+            .filter_map(move |argument| argument.strip_prefix(key)?.strip_prefix('='))
+    };
+    let number = |key| {
+        values(key)
+            .next()
+            .map_or(0, |value| value.parse::<usize>().unwrap())
+    };
     let has = |word: &str| arguments.iter().any(|argument| argument == word);
 
-    let handled = [Signal::SIGTERM, Signal::SIGINT, Signal::SIGQUIT, Signal::SIGUSR1, Signal::SIGUSR2];
+    let handled = [
+        Signal::SIGTERM,
+        Signal::SIGINT,
+        Signal::SIGQUIT,
+        Signal::SIGUSR1,
+        Signal::SIGUSR2,
+    ];
     let ignored: Vec<Signal> = values("ignore").map(|name| name.parse().unwrap()).collect();
-    let caught: SigSet =
-        handled.into_iter().filter(|handled| !ignored.contains(handled) && !has("no-handlers")).collect();
+    let caught: SigSet = handled
+        .into_iter()
+        .filter(|handled| !ignored.contains(handled) && !has("no-handlers"))
+        .collect();
     for each in caught.iter() {
         unsafe { signal(each, SigHandler::Handler(on_signal)) }.unwrap();
     }
@@ -81,10 +104,21 @@ fn main() {
     // Blocked but for `wait_for`, so that none slips in between its test and its sleep.
     caught.thread_block().unwrap();
 
-    let _files: Vec<File> = (0..number("files")).map(|_| File::open("/dev/null").unwrap()).collect();
-    let mut listeners: Vec<TcpListener> = values("listen").map(|address| TcpListener::bind(address).unwrap()).collect();
-    let _clients: Vec<TcpStream> = values("connect").map(|address| TcpStream::connect(address).unwrap()).collect();
-    let pair = |_| (TcpStream::connect(listeners[0].local_addr().unwrap()).unwrap(), listeners[0].accept().unwrap());
+    let _files: Vec<File> = (0..number("files"))
+        .map(|_| File::open("/dev/null").unwrap())
+        .collect();
+    let mut listeners: Vec<TcpListener> = values("listen")
+        .map(|address| TcpListener::bind(address).unwrap())
+        .collect();
+    let _clients: Vec<TcpStream> = values("connect")
+        .map(|address| TcpStream::connect(address).unwrap())
+        .collect();
+    let pair = |_| {
+        (
+            TcpStream::connect(listeners[0].local_addr().unwrap()).unwrap(),
+            listeners[0].accept().unwrap(),
+        )
+    };
     let _pairs: Vec<_> = (0..number("connections")).map(pair).collect();
     let _heap = std::hint::black_box(vec![1u8; number("heap-mb") << 20]);
     if has("bequeath") {
@@ -93,7 +127,11 @@ fn main() {
     let _mailbox = has("mail-listener").then(|| mail(listeners.remove(0)));
     let shell = |script: &str| {
         let mut command = Command::new("/bin/sh");
-        unsafe { command.args(["-c", script]).pre_exec(|| Ok(SigSet::empty().thread_set_mask()?)) };
+        unsafe {
+            command
+                .args(["-c", script])
+                .pre_exec(|| Ok(SigSet::empty().thread_set_mask()?))
+        };
         #[allow(clippy::zombie_processes)]
         command.spawn().unwrap();
     };
@@ -112,7 +150,9 @@ fn main() {
         };
         child
     };
-    let workers: Vec<Pid> = (0..number("workers")).map(|_| work(&mut listeners)).collect();
+    let workers: Vec<Pid> = (0..number("workers"))
+        .map(|_| work(&mut listeners))
+        .collect();
     for _ in 0..number("threads") {
         thread::Builder::new()
             .stack_size(64 << 10)

@@ -8,7 +8,7 @@ use rustix::fs::{FileType, Gid, Mode, OFlags, Uid, fstat, openat};
 use rustix::net::sockopt::socket_peercred;
 use rustix::thread::{set_thread_res_gid, set_thread_res_uid};
 
-use crate::host::Pid;
+use crate::model::snapshot::Pid;
 
 /// Gives the calling thread, and no other, the rights of that user. The real IDs stay, so the user
 /// cannot signal gstop through the thread.
@@ -19,7 +19,12 @@ pub fn act_as(user: u32, group: u32) -> io::Result<()> {
 
 /// Connects to a socket in `folder` without following a link, and only if `pid` is at the other end.
 pub fn connect_to(folder: &OwnedFd, name: &str, pid: Pid) -> io::Result<UnixStream> {
-    let file: OwnedFd = openat(folder, name, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())?;
+    let file = openat(
+        folder,
+        name,
+        OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC,
+        Mode::empty(),
+    )?;
     if FileType::from_raw_mode(fstat(&file)?.st_mode) == FileType::Socket {
         let stream = UnixStream::connect(format!("/proc/self/fd/{}", file.as_raw_fd()))?;
         if socket_peercred(&stream)?.pid.as_raw_pid() == pid.as_raw() {

@@ -23,7 +23,7 @@ pub use descriptors::{find_holders, held_sockets, standard_pipes};
 use procfs::Stat;
 pub use tcp::sockets;
 
-use crate::host::{Identity, Pid};
+use crate::model::snapshot::{Identity, Pid};
 
 pub fn prepare() -> Result<()> {
     // A static glibc would otherwise load the host's name-service plugins, built for another glibc.
@@ -36,10 +36,14 @@ pub fn prepare() -> Result<()> {
         // SAFETY: both are C strings, and no name has been looked up yet.
         unsafe { __nss_configure_lookup(c"passwd".as_ptr(), c"files".as_ptr()) };
     }
-    let remedy: &str = "mount it with `mount -t proc proc /proc`";
-    let own = fs::read_link("/proc/self").with_context(|| format!("cannot see any process without /proc; {remedy}"))?;
+    let remedy = "mount it with `mount -t proc proc /proc`";
+    let own = fs::read_link("/proc/self")
+        .with_context(|| format!("cannot see any process without /proc; {remedy}"))?;
     // The PIDs in such a /proc would name other processes here.
-    ensure!(own == Path::new(&Pid::this().to_string()), "/proc belongs to another PID namespace; {remedy}");
+    ensure!(
+        own == Path::new(&Pid::this().to_string()),
+        "/proc belongs to another PID namespace; {remedy}"
+    );
     Ok(())
 }
 
@@ -53,7 +57,11 @@ pub fn start_tick(pid: Pid) -> io::Result<Option<u64>> {
 }
 
 pub fn watch(pid: Pid) -> Option<OwnedFd> {
-    pidfd_open(rustix::process::Pid::from_raw(pid.as_raw())?, PidfdFlags::empty()).ok()
+    pidfd_open(
+        rustix::process::Pid::from_raw(pid.as_raw())?,
+        PidfdFlags::empty(),
+    )
+    .ok()
 }
 
 pub fn signal_through(watch: &OwnedFd, signal: Signal) -> bool {
@@ -77,8 +85,17 @@ pub fn leave_core(core: usize) {
 /// Whether the signal would be dropped unseen.
 pub fn ignores(pid: Pid, signal: Signal) -> bool {
     let mut buffer: Vec<u8> = Vec::new();
-    let status = String::from_utf8_lossy(procfs::read(pid, "status", &mut buffer).ok().flatten().unwrap_or_default());
-    let field = |name: &str| status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().last());
+    let status = String::from_utf8_lossy(
+        procfs::read(pid, "status", &mut buffer)
+            .ok()
+            .flatten()
+            .unwrap_or_default(),
+    );
+    let field = |name: &str| {
+        status
+            .lines()
+            .find_map(|line| line.strip_prefix(name)?.split_whitespace().last())
+    };
     let has = |name: &str| -> bool {
         field(name)
             .and_then(|mask| u64::from_str_radix(mask, 16).ok())
@@ -94,10 +111,16 @@ pub fn in_other_network(pid: Pid) -> bool {
     }
     // Unlike the link, this inode is open to every user, and it too differs between namespaces.
     fn tcp_inode(process: &str) -> Option<u64> {
-        statat(procfs::root(), format!("{process}/net/tcp"), AtFlags::empty()).ok().map(|stat| stat.st_ino)
+        statat(
+            procfs::root(),
+            format!("{process}/net/tcp"),
+            AtFlags::empty(),
+        )
+        .ok()
+        .map(|stat| stat.st_ino)
     }
     static OWN: LazyLock<Option<std::ffi::CString>> = LazyLock::new(|| namespace("self"));
-    let process: String = pid.to_string();
+    let process = pid.to_string();
     match namespace(&process) {
         Some(namespace) => OWN.as_ref().is_some_and(|own| *own != namespace),
         None => tcp_inode(&process).is_some_and(|inode| Some(inode) != tcp_inode("self")),
@@ -106,19 +129,27 @@ pub fn in_other_network(pid: Pid) -> bool {
 
 /// The systemd service whose main process this is.
 pub fn systemd_unit(id: Identity) -> Option<String> {
-    let groups: String = fs::read_to_string(format!("/proc/{}/cgroup", id.pid)).ok()?;
-    let hierarchies = [(":name=systemd:", "/sys/fs/cgroup/systemd"), ("0::", "/sys/fs/cgroup")];
-    let (mount, path): (&str, &str) = hierarchies.into_iter().find_map(|(marker, mount)| {
-        let path: &str = groups.lines().find_map(|line| line.split_once(marker))?.1;
+    let groups = fs::read_to_string(format!("/proc/{}/cgroup", id.pid)).ok()?;
+    let hierarchies = [
+        (":name=systemd:", "/sys/fs/cgroup/systemd"),
+        ("0::", "/sys/fs/cgroup"),
+    ];
+    let (mount, path) = hierarchies.into_iter().find_map(|(marker, mount)| {
+        let path = groups.lines().find_map(|line| line.split_once(marker))?.1;
         path.ends_with(".service").then_some((mount, path))
     })?;
-    let unit: &str = path.rsplit('/').next()?;
-    let members: String = fs::read_to_string(format!("{mount}{path}/cgroup.procs")).ok()?;
-    let mut members = members.lines().filter_map(|line| line.parse().ok()).map(Pid::from_raw);
+    let unit = path.rsplit('/').next()?;
+    let members = fs::read_to_string(format!("{mount}{path}/cgroup.procs")).ok()?;
+    let mut members = members
+        .lines()
+        .filter_map(|line| line.parse().ok())
+        .map(Pid::from_raw);
     // An orphan of a Jenkins or cron job lives in that unit, which has an older process; and where
     // gstop is a member, it is the unit's own ExecStop.
     let disqualifies = |pid: Pid| -> bool {
-        pid == Pid::this() || start_tick(pid).is_ok_and(|started| started.is_some_and(|started| started < id.started))
+        pid == Pid::this()
+            || start_tick(pid)
+                .is_ok_and(|started| started.is_some_and(|started| started < id.started))
     };
     (!members.any(disqualifies)).then(|| unit.to_owned())
 }

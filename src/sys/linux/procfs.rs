@@ -9,7 +9,7 @@ use rustix::buffer::spare_capacity;
 use rustix::fs::{CWD, Mode, OFlags, open, openat};
 use rustix::io::Errno;
 
-use crate::host::Pid;
+use crate::model::snapshot::Pid;
 
 /// The open `/proc`, which saves a step in each of thousands of path walks.
 pub fn root() -> BorrowedFd<'static> {
@@ -22,7 +22,13 @@ pub fn root() -> BorrowedFd<'static> {
 /// `None` if the process has gone, or is hidden from this user.
 pub fn read<'a>(pid: Pid, name: &str, buffer: &'a mut Vec<u8>) -> io::Result<Option<&'a [u8]>> {
     buffer.clear();
-    let result = openat(root(), format!("{pid}/{name}"), OFlags::CLOEXEC, Mode::empty()).and_then(|file| {
+    let result = openat(
+        root(),
+        format!("{pid}/{name}"),
+        OFlags::CLOEXEC,
+        Mode::empty(),
+    )
+    .and_then(|file| {
         // These files fill the buffer if they can, so a short read is the end.
         loop {
             buffer.reserve(4096);
@@ -58,7 +64,10 @@ impl Stat {
 
     fn parse(line: &[u8]) -> Option<Self> {
         // The name before the fields may itself hold spaces and parentheses.
-        let mut fields = line.rsplit(|&byte| byte == b')').next()?.split(|&byte| byte == b' ');
+        let mut fields = line
+            .rsplit(|&byte| byte == b')')
+            .next()?
+            .split(|&byte| byte == b' ');
         let (state, parent) = (fields.nth(1)?, fields.next()?);
         let (threads, started) = (fields.nth(15)?, fields.nth(1)?);
         Some(Self {
@@ -76,7 +85,8 @@ mod tests {
     #[test]
     fn a_zombie_has_exited_only_with_its_last_thread() {
         let stat = |threads| {
-            let line = format!("7 (a) S 9 (b) Z 3 7 7 0 -1 4 0 0 0 0 1 2 0 0 20 0 {threads} 0 555 0 0");
+            let line =
+                format!("7 (a) S 9 (b) Z 3 7 7 0 -1 4 0 0 0 0 1 2 0 0 20 0 {threads} 0 555 0 0");
             Stat::parse(line.as_bytes()).unwrap()
         };
         assert_eq!((stat(1).parent.as_raw(), stat(1).started), (3, 555));

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::mem::MaybeUninit;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::AsRawFd;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result};
@@ -12,7 +12,7 @@ use rustix::fs::{Mode, OFlags, RawDir, open};
 
 use super::os::procfs::{self, Stat};
 use super::{Text, os, parallel};
-use crate::host::Pid;
+use crate::model::snapshot::Pid;
 
 /// The processes started just before gstop may still be on their way to `exec`, so they stay fresh.
 const RECENT: usize = 64;
@@ -29,13 +29,16 @@ pub struct Table {
 
 impl Table {
     pub fn refresh(&mut self) -> Result<()> {
-        let mut entries: Vec<(Pid, u64)> = list().context("cannot list /proc")?;
+        let mut entries = list().context("cannot list /proc")?;
         let settled: &[(Pid, u64)] = self.settled.as_deref().unwrap_or_default();
         self.all = entries.iter().map(|&(pid, _)| pid).collect();
-        self.fresh =
-            entries.iter().filter(|entry| settled.binary_search(entry).is_err()).map(|&(pid, _)| pid).collect();
+        self.fresh = entries
+            .iter()
+            .filter(|entry| settled.binary_search(entry).is_err())
+            .map(|&(pid, _)| pid)
+            .collect();
         if self.settled.is_none() {
-            let own: usize = self.all.binary_search(&Pid::this()).unwrap_or(0);
+            let own = self.all.binary_search(&Pid::this()).unwrap_or(0);
             entries.drain(own.saturating_sub(RECENT)..entries.len().min(own + RECENT));
             self.settled = Some(entries);
         }
@@ -52,9 +55,13 @@ impl Table {
         // All texts of a process in one go: they share a page, which is then in the cache.
         let check = |pid: Pid, buffer: &mut Vec<u8>| -> Result<Option<(Pid, Text)>> {
             for &text in texts {
-                let file: &str = if text == Text::CommandLine { "cmdline" } else { "environ" };
-                let bytes =
-                    procfs::read(pid, file, buffer).with_context(|| format!("cannot read /proc/{pid}/{file}"))?;
+                let file = if text == Text::CommandLine {
+                    "cmdline"
+                } else {
+                    "environ"
+                };
+                let bytes = procfs::read(pid, file, buffer)
+                    .with_context(|| format!("cannot read /proc/{pid}/{file}"))?;
                 if bytes.is_some_and(|bytes| is_wanted(text, bytes)) {
                     return Ok(Some((pid, text)));
                 }
@@ -63,7 +70,10 @@ impl Table {
         };
         let found = parallel::in_batches(pids, BATCH, |batch| {
             let mut buffer: Vec<u8> = Vec::new();
-            batch.iter().filter_map(|&pid| check(pid, &mut buffer).transpose()).collect()
+            batch
+                .iter()
+                .filter_map(|&pid| check(pid, &mut buffer).transpose())
+                .collect()
         });
         found.into_iter().collect()
     }
@@ -71,9 +81,16 @@ impl Table {
     /// Not from `sysinfo`, which drops empty arguments: `java -cp "$UNSET" Main` would lose its main class.
     pub fn arguments(&self, pid: Pid) -> Vec<String> {
         let mut buffer: Vec<u8> = Vec::new();
-        let line =
-            String::from_utf8_lossy(procfs::read(pid, "cmdline", &mut buffer).ok().flatten().unwrap_or_default());
-        line.trim_end_matches('\0').split_terminator('\0').map(str::to_owned).collect()
+        let line = String::from_utf8_lossy(
+            procfs::read(pid, "cmdline", &mut buffer)
+                .ok()
+                .flatten()
+                .unwrap_or_default(),
+        );
+        line.trim_end_matches('\0')
+            .split_terminator('\0')
+            .map(str::to_owned)
+            .collect()
     }
 
     pub fn parent(&self, pid: Pid) -> Option<Pid> {
@@ -87,11 +104,14 @@ fn parent_from_pidfd(pid: Pid) -> Option<Pid> {
     if IS_REFUSED.load(Ordering::Relaxed) {
         return None;
     }
-    let watch: OwnedFd = os::watch(pid)?;
+    let watch = os::watch(pid)?;
     // SAFETY: the structure is plain integers, and the request carries its size.
     let (status, info) = unsafe {
         let mut info: libc::pidfd_info = std::mem::zeroed();
-        (libc::ioctl(watch.as_raw_fd(), libc::PIDFD_GET_INFO, &raw mut info), info)
+        (
+            libc::ioctl(watch.as_raw_fd(), libc::PIDFD_GET_INFO, &raw mut info),
+            info,
+        )
     };
     if status != 0 && Errno::last() != Errno::ESRCH {
         IS_REFUSED.store(true, Ordering::Relaxed);
@@ -101,11 +121,17 @@ fn parent_from_pidfd(pid: Pid) -> Option<Pid> {
 
 fn list() -> io::Result<Vec<(Pid, u64)>> {
     let mut buffer = [MaybeUninit::<u8>::uninit(); 32 * 1024];
-    let mut folder = RawDir::new(open("/proc", OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?, &mut buffer);
+    let mut folder = RawDir::new(
+        open("/proc", OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?,
+        &mut buffer,
+    );
     let mut entries: Vec<(Pid, u64)> = Vec::new();
     while let Some(entry) = folder.next() {
         let entry = entry?;
-        entries.extend(procfs::number(entry.file_name().to_bytes()).map(|pid| (Pid::from_raw(pid), entry.ino())));
+        entries.extend(
+            procfs::number(entry.file_name().to_bytes())
+                .map(|pid| (Pid::from_raw(pid), entry.ino())),
+        );
     }
     entries.sort_unstable();
     Ok(entries)

@@ -7,9 +7,11 @@ use std::net::{IpAddr, SocketAddr};
 
 use anyhow::{Context, Result};
 use rustix::buffer::spare_capacity;
-use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, netlink, recv, send, socket_with};
+use rustix::net::{
+    AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, netlink, recv, send, socket_with,
+};
 
-use crate::host::{Socket, Uid};
+use crate::model::snapshot::{Socket, Uid};
 use crate::sys::Side;
 
 // From linux/netlink.h, linux/sock_diag.h and net/tcp_states.h.
@@ -32,11 +34,19 @@ struct Query<'a> {
 
 impl Query<'_> {
     fn states(&self) -> u32 {
-        if self.side == Side::Listening { LISTEN } else { ESTABLISHED | CLOSE_WAIT }
+        if self.side == Side::Listening {
+            LISTEN
+        } else {
+            ESTABLISHED | CLOSE_WAIT
+        }
     }
 
     fn wants(&self, socket: &Socket) -> bool {
-        let end: SocketAddr = if self.side == Side::Calling { socket.remote } else { socket.local };
+        let end = if self.side == Side::Calling {
+            socket.remote
+        } else {
+            socket.local
+        };
         self.ports.is_empty() || self.ports.contains(&end.port())
     }
 }
@@ -45,11 +55,17 @@ impl Query<'_> {
 pub fn sockets(side: Side, ports: &BTreeSet<u16>) -> Result<Vec<Socket>> {
     let query = Query { side, ports };
     let mut sockets: Vec<Socket> = Vec::new();
-    for (family, table) in [(AddressFamily::INET, "/proc/net/tcp"), (AddressFamily::INET6, "/proc/net/tcp6")] {
+    for (family, table) in [
+        (AddressFamily::INET, "/proc/net/tcp"),
+        (AddressFamily::INET6, "/proc/net/tcp6"),
+    ] {
         match from_sock_diag(&query, family).or_else(|_| from_table(&query, table)) {
-            Err(error) if family == AddressFamily::INET6 && error.kind() == io::ErrorKind::NotFound => {}
+            Err(error)
+                if family == AddressFamily::INET6 && error.kind() == io::ErrorKind::NotFound => {}
             found => {
-                sockets.extend(found.with_context(|| format!("cannot list sockets, by sock_diag or from {table}"))?)
+                sockets.extend(found.with_context(|| {
+                    format!("cannot list sockets, by sock_diag or from {table}")
+                })?)
             }
         }
     }
@@ -57,25 +73,35 @@ pub fn sockets(side: Side, ports: &BTreeSet<u16>) -> Result<Vec<Socket>> {
 }
 
 fn from_sock_diag(query: &Query<'_>, family: AddressFamily) -> io::Result<Vec<Socket>> {
-    let channel =
-        socket_with(AddressFamily::NETLINK, SocketType::DGRAM, SocketFlags::CLOEXEC, Some(netlink::SOCK_DIAG))?;
+    let channel = socket_with(
+        AddressFamily::NETLINK,
+        SocketType::DGRAM,
+        SocketFlags::CLOEXEC,
+        Some(netlink::SOCK_DIAG),
+    )?;
     send(&channel, &request(query, family), SendFlags::empty())?;
     let mut sockets: Vec<Socket> = Vec::new();
-    let mut buffer: Vec<u8> = Vec::with_capacity(32 * 1024);
+    let mut buffer = Vec::with_capacity(32 * 1024);
     loop {
         buffer.clear();
         recv(&channel, spare_capacity(&mut buffer), RecvFlags::empty())?;
         let mut messages: &[u8] = &buffer;
         while !messages.is_empty() {
-            let length: usize = u32::from_ne_bytes(field(messages, 0)?) as usize;
-            let body: &[u8] = messages.get(HEADER_SIZE..length).ok_or(io::ErrorKind::InvalidData)?;
+            let length = u32::from_ne_bytes(field(messages, 0)?) as usize;
+            let body: &[u8] = messages
+                .get(HEADER_SIZE..length)
+                .ok_or(io::ErrorKind::InvalidData)?;
             match u16::from_ne_bytes(field(messages, 4)?) {
                 // A kernel without the TCP module for sock_diag says so here, not by an error message.
                 NLMSG_DONE if i32::from_ne_bytes(field(body, 0)?) == 0 => return Ok(sockets),
                 NLMSG_DONE | NLMSG_ERROR => return Err(io::ErrorKind::Unsupported.into()),
-                _ => sockets.extend(Some(parse_message(body, family)?).filter(|socket| query.wants(socket))),
+                _ => sockets.extend(
+                    Some(parse_message(body, family)?).filter(|socket| query.wants(socket)),
+                ),
             }
-            messages = messages.get(length.next_multiple_of(4)..).unwrap_or_default();
+            messages = messages
+                .get(length.next_multiple_of(4)..)
+                .unwrap_or_default();
         }
     }
 }
@@ -83,7 +109,8 @@ fn from_sock_diag(query: &Query<'_>, family: AddressFamily) -> io::Result<Vec<So
 /// An `nlmsghdr`, then an `inet_diag_req_v2`.
 fn request(query: &Query<'_>, family: AddressFamily) -> [u8; REQUEST_SIZE] {
     let mut request = [0; REQUEST_SIZE];
-    let mut put = |offset: usize, bytes: &[u8]| request[offset..offset + bytes.len()].copy_from_slice(bytes);
+    let mut put =
+        |offset: usize, bytes: &[u8]| request[offset..offset + bytes.len()].copy_from_slice(bytes);
     put(0, &(REQUEST_SIZE as u32).to_ne_bytes());
     put(4, &SOCK_DIAG_BY_FAMILY.to_ne_bytes());
     put(6, &NLM_F_REQUEST_DUMP.to_ne_bytes());
@@ -91,7 +118,10 @@ fn request(query: &Query<'_>, family: AddressFamily) -> [u8; REQUEST_SIZE] {
     put(20, &query.states().to_ne_bytes());
     // The kernel can filter by one port, which matters on a host with very many connections.
     if let (Some(port), 1) = (query.ports.first(), query.ports.len()) {
-        put(if query.side == Side::Calling { 26 } else { 24 }, &port.to_be_bytes());
+        put(
+            if query.side == Side::Calling { 26 } else { 24 },
+            &port.to_be_bytes(),
+        );
     }
     request
 }
@@ -103,7 +133,10 @@ fn parse_message(body: &[u8], family: AddressFamily) -> io::Result<Socket> {
             AddressFamily::INET => field::<4>(body, address)?.into(),
             _ => field::<16>(body, address)?.into(),
         };
-        Ok(SocketAddr::new(address.to_canonical(), u16::from_be_bytes(field(body, port)?)))
+        Ok(SocketAddr::new(
+            address.to_canonical(),
+            u16::from_be_bytes(field(body, port)?),
+        ))
     };
     Ok(Socket {
         id: u32::from_ne_bytes(field(body, 68)?).into(),
@@ -114,7 +147,11 @@ fn parse_message(body: &[u8], family: AddressFamily) -> io::Result<Socket> {
 }
 
 fn field<const N: usize>(bytes: &[u8], offset: usize) -> io::Result<[u8; N]> {
-    bytes.get(offset..).and_then(<[u8]>::first_chunk).copied().ok_or(io::ErrorKind::InvalidData.into())
+    bytes
+        .get(offset..)
+        .and_then(<[u8]>::first_chunk)
+        .copied()
+        .ok_or(io::ErrorKind::InvalidData.into())
 }
 
 fn from_table(query: &Query<'_>, path: &str) -> io::Result<Vec<Socket>> {
@@ -127,7 +164,9 @@ fn from_table(query: &Query<'_>, path: &str) -> io::Result<Vec<Socket>> {
 
 fn parse_row(row: &str, states: u32) -> Option<Socket> {
     let columns: Vec<&str> = row.split_whitespace().collect();
-    let [_, local, remote, state, _, _, _, user, _, inode, ..] = columns[..] else { return None };
+    let [_, local, remote, state, _, _, _, user, _, inode, ..] = columns[..] else {
+        return None;
+    };
     if states.checked_shr(u32::from_str_radix(state, 16).ok()?)? & 1 == 0 {
         return None;
     }
@@ -144,9 +183,18 @@ fn parse_end(text: &str) -> Option<SocketAddr> {
     let (hex, port) = text.split_once(':')?;
     let mut bytes: Vec<u8> = Vec::new();
     for start in (0..hex.len()).step_by(8) {
-        bytes.extend(u32::from_str_radix(hex.get(start..start + 8)?, 16).ok()?.to_ne_bytes());
+        bytes.extend(
+            u32::from_str_radix(hex.get(start..start + 8)?, 16)
+                .ok()?
+                .to_ne_bytes(),
+        );
     }
-    let address: IpAddr =
-        field::<16>(&bytes, 0).map(IpAddr::from).or_else(|_| field::<4>(&bytes, 0).map(IpAddr::from)).ok()?;
-    Some(SocketAddr::new(address.to_canonical(), u16::from_str_radix(port, 16).ok()?))
+    let address = field::<16>(&bytes, 0)
+        .map(IpAddr::from)
+        .or_else(|_| field::<4>(&bytes, 0).map(IpAddr::from))
+        .ok()?;
+    Some(SocketAddr::new(
+        address.to_canonical(),
+        u16::from_str_radix(port, 16).ok()?,
+    ))
 }

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use crate::host::{Identity, Snapshot};
-use crate::managers::{self, Restarter};
+use crate::model::managers::{self, Restarter};
+use crate::model::snapshot::{Identity, Snapshot};
 use crate::plan::{Match, Plan};
 use crate::sys::{self, Handle, Interrupts};
-use crate::verdict::PortReport;
+use crate::verify::verdict::PortReport;
 
 const WRAPPER_GRACE: Duration = Duration::from_secs(1);
 /// A parent script that does not name the port may have other work, and should not hold up the stop.
@@ -29,18 +29,28 @@ impl Restarters {
         let mut suspects: Vec<Suspect> = Vec::new();
         for plan in plans {
             for service in plan.services() {
-                let port: u16 = plan.port;
-                suspects.extend(managers::supervisor(snapshot, &service.process).map(|restarter| Suspect {
-                    port,
-                    restarter,
-                    grace: None,
-                }));
+                let port = plan.port;
+                suspects.extend(managers::supervisor(snapshot, &service.process).map(
+                    |restarter| Suspect {
+                        port,
+                        restarter,
+                        grace: None,
+                    },
+                ));
                 let launchers = managers::launchers(snapshot, &service.process)
                     .filter(|launcher| !plan.targets.contains_key(&launcher.id));
                 suspects.extend(launchers.map(|launcher| Suspect {
                     port,
-                    restarter: Restarter::script(launcher, port, service.matched_by == Match::Listener),
-                    grace: Some(if plan.spared.contains_key(&launcher.id) { WRAPPER_GRACE } else { SCRIPT_GRACE }),
+                    restarter: Restarter::script(
+                        launcher,
+                        port,
+                        service.matched_by == Match::Listener,
+                    ),
+                    grace: Some(if plan.spared.contains_key(&launcher.id) {
+                        WRAPPER_GRACE
+                    } else {
+                        SCRIPT_GRACE
+                    }),
                 }));
             }
         }
@@ -48,17 +58,33 @@ impl Restarters {
     }
 
     /// Gives wrappers their time to finish, then returns one that stays for each stopped port.
-    pub fn remaining(self, reports: &[PortReport], interrupts: &Interrupts) -> BTreeMap<u16, Restarter> {
-        let mut suspects: Vec<Suspect> = self.0;
+    pub fn remaining(
+        self,
+        reports: &[PortReport],
+        interrupts: &Interrupts,
+    ) -> BTreeMap<u16, Restarter> {
+        let mut suspects = self.0;
         suspects.retain(|suspect| {
-            reports.iter().any(|report| report.plan.port == suspect.port && report.failures.is_empty())
+            reports
+                .iter()
+                .any(|report| report.plan.port == suspect.port && report.failures.is_empty())
         });
         let id = |suspect: &Suspect| -> Identity { suspect.restarter.process.id };
-        let mut handles: BTreeMap<Identity, Handle> =
-            suspects.iter().map(|suspect| (id(suspect), Handle::open(id(suspect)))).collect();
+        let mut handles: BTreeMap<Identity, Handle> = suspects
+            .iter()
+            .map(|suspect| (id(suspect), Handle::open(id(suspect))))
+            .collect();
         let began = Instant::now();
-        while let Some(left) = suspects.iter().filter_map(|suspect| suspect.grace?.checked_sub(began.elapsed())).max() {
-            for gone in sys::wait(&handles.values().collect::<Vec<&Handle>>(), interrupts.wake(), left) {
+        while let Some(left) = suspects
+            .iter()
+            .filter_map(|suspect| suspect.grace?.checked_sub(began.elapsed()))
+            .max()
+        {
+            for gone in sys::wait(
+                &handles.values().collect::<Vec<&Handle>>(),
+                interrupts.wake(),
+                left,
+            ) {
                 handles.remove(&gone);
             }
             if interrupts.received().is_some() {
@@ -67,6 +93,10 @@ impl Restarters {
             suspects.retain(|suspect| handles.contains_key(&id(suspect)));
         }
         // In reverse, so that the likeliest overwrites the others.
-        suspects.into_iter().rev().map(|suspect| (suspect.port, suspect.restarter)).collect()
+        suspects
+            .into_iter()
+            .rev()
+            .map(|suspect| (suspect.port, suspect.restarter))
+            .collect()
     }
 }

@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use nix::sys::signal::Signal;
 
-use crate::host::{Identity, Process, Snapshot, Socket, Uid};
-use crate::managers::{self, Restarter};
+use crate::model::managers::{self, Restarter};
+use crate::model::snapshot::{Identity, Process, Snapshot, Socket, Uid};
 use crate::plan::{Plan, Reach, Reason, Role};
-use crate::shutdown::Fate;
+use crate::stop::schedule::Fate;
 
 #[derive(Clone, Debug)]
 pub enum Failure {
@@ -74,14 +74,28 @@ pub struct Report {
 
 impl Report {
     pub fn outcome(&self) -> Outcome {
-        let worst: Outcome = self.ports.iter().map(PortReport::outcome).max().unwrap_or(Outcome::NotRunning);
-        if self.error.is_some() { Outcome::Failed } else { worst }
+        let worst = self
+            .ports
+            .iter()
+            .map(PortReport::outcome)
+            .max()
+            .unwrap_or(Outcome::NotRunning);
+        if self.error.is_some() {
+            Outcome::Failed
+        } else {
+            worst
+        }
     }
 }
 
 impl From<Plan> for PortReport {
     fn from(plan: Plan) -> Self {
-        Self { plan, fates: BTreeMap::new(), signals: BTreeMap::new(), failures: Vec::new() }
+        Self {
+            plan,
+            fates: BTreeMap::new(),
+            signals: BTreeMap::new(),
+            failures: Vec::new(),
+        }
     }
 }
 
@@ -93,7 +107,11 @@ impl PortReport {
             Outcome::NotRunning
         } else if self.fates.is_empty() {
             Outcome::Running
-        } else if self.fates.values().any(|fate| matches!(fate, Fate::Killed { .. })) {
+        } else if self
+            .fates
+            .values()
+            .any(|fate| matches!(fate, Fate::Killed { .. }))
+        {
             Outcome::Killed
         } else {
             Outcome::Stopped
@@ -103,9 +121,11 @@ impl PortReport {
 
 /// The targets that a shutdown left alive.
 pub fn survivors(plan: &Plan, fates: &BTreeMap<Identity, Fate>) -> Vec<Failure> {
-    let is_service_denied: bool = plan.services().any(|target| fates.get(&target.process.id) == Some(&Fate::Denied));
+    let is_service_denied = plan
+        .services()
+        .any(|target| fates.get(&target.process.id) == Some(&Fate::Denied));
     let failures = plan.targets.values().filter_map(|target| {
-        let process: Arc<Process> = Arc::clone(&target.process);
+        let process = Arc::clone(&target.process);
         match fates.get(&process.id) {
             Some(Fate::Exited { .. } | Fate::Killed { .. }) => None,
             Some(Fate::Denied) if is_service_denied && target.role != Role::Service => None,
@@ -120,10 +140,16 @@ pub fn survivors(plan: &Plan, fates: &BTreeMap<Identity, Fate>) -> Vec<Failure> 
 
 /// What would be in the way even if every process in `stopping` exited.
 pub fn foreseen(plan: &Plan, snapshot: &Snapshot, stopping: &BTreeSet<Identity>) -> Vec<Failure> {
-    let denied: Vec<Failure> = (plan.services().filter(|target| !target.process.may_be_signalled))
-        .map(|target| Failure::Denied(Arc::clone(&target.process)))
-        .collect();
-    if denied.is_empty() { listeners_in_the_way(plan, plan, snapshot, stopping) } else { denied }
+    let denied: Vec<Failure> = (plan
+        .services()
+        .filter(|target| !target.process.may_be_signalled))
+    .map(|target| Failure::Denied(Arc::clone(&target.process)))
+    .collect();
+    if denied.is_empty() {
+        listeners_in_the_way(plan, plan, snapshot, stopping)
+    } else {
+        denied
+    }
 }
 
 /// What is in the way at a look after the stop.
@@ -132,32 +158,66 @@ pub fn obstacles(plan: &Plan, later: &Snapshot) -> Vec<Failure> {
     // With the service gone, what was spared for standing beside it looks like the service.
     let was_spared = |process: &Process| -> bool {
         plan.spared.values().any(|spared| {
-            let has_subshells: bool = spared.reason == Reason::Wrapper;
-            (spared.process.id == process.id || has_subshells) && spared.process.command.same_program(&process.command)
+            let has_subshells = spared.reason == Reason::Wrapper;
+            (spared.process.id == process.id || has_subshells)
+                && spared.process.command.same_program(&process.command)
         })
     };
-    let returned = now.services().filter(|target| target.listens || !was_spared(&target.process));
-    let failures: Vec<Failure> = returned.map(|target| came_back(plan, later, &target.process, false)).collect();
-    if failures.is_empty() { listeners_in_the_way(plan, &now, later, &BTreeSet::new()) } else { failures }
+    let returned = now
+        .services()
+        .filter(|target| target.listens || !was_spared(&target.process));
+    let failures: Vec<Failure> = returned
+        .map(|target| came_back(plan, later, &target.process, false))
+        .collect();
+    if failures.is_empty() {
+        listeners_in_the_way(plan, &now, later, &BTreeSet::new())
+    } else {
+        failures
+    }
 }
 
-fn listeners_in_the_way(plan: &Plan, now: &Plan, snapshot: &Snapshot, stopping: &BTreeSet<Identity>) -> Vec<Failure> {
+fn listeners_in_the_way(
+    plan: &Plan,
+    now: &Plan,
+    snapshot: &Snapshot,
+    stopping: &BTreeSet<Identity>,
+) -> Vec<Failure> {
     let mut named: BTreeSet<Option<Identity>> = BTreeSet::new();
     let mut failures: Vec<Failure> = Vec::new();
-    for listener in now.listeners.iter().filter(|listener| blocks(listener, &plan.service_sockets)) {
+    for listener in now
+        .listeners
+        .iter()
+        .filter(|listener| blocks(listener, &plan.service_sockets))
+    {
         let holders: Vec<&Arc<Process>> = snapshot.holders(listener.id).collect();
         // The oldest holder is the master of any others.
-        let holder =
-            holders.iter().filter(|holder| !stopping.contains(&holder.id)).min_by_key(|holder| holder.id.started);
-        if (holder.is_none() && !holders.is_empty()) || !named.insert(holder.map(|holder| holder.id)) {
+        let holder = holders
+            .iter()
+            .filter(|holder| !stopping.contains(&holder.id))
+            .min_by_key(|holder| holder.id.started);
+        if (holder.is_none() && !holders.is_empty())
+            || !named.insert(holder.map(|holder| holder.id))
+        {
             continue;
         }
-        let is_new: bool = !plan.targets.is_empty() && plan.listeners.iter().all(|old| old.id != listener.id);
-        failures.push(match holder.map(|&holder| (holder, remedy(now, snapshot, holder))) {
-            None => Failure::HeldByUnknown { address: listener.local, user: listener.user },
-            Some((holder, Remedy::Any | Remedy::Supervisor(_))) if is_new => came_back(plan, snapshot, holder, true),
-            Some((holder, remedy)) => Failure::Held { holder: Arc::clone(holder), address: listener.local, remedy },
-        });
+        let is_new =
+            !plan.targets.is_empty() && plan.listeners.iter().all(|old| old.id != listener.id);
+        failures.push(
+            match holder.map(|&holder| (holder, remedy(now, snapshot, holder))) {
+                None => Failure::HeldByUnknown {
+                    address: listener.local,
+                    user: listener.user,
+                },
+                Some((holder, Remedy::Any | Remedy::Supervisor(_))) if is_new => {
+                    came_back(plan, snapshot, holder, true)
+                }
+                Some((holder, remedy)) => Failure::Held {
+                    holder: Arc::clone(holder),
+                    address: listener.local,
+                    remedy,
+                },
+            },
+        );
     }
     failures
 }
@@ -166,14 +226,18 @@ fn listeners_in_the_way(plan: &Plan, now: &Plan, snapshot: &Snapshot, stopping: 
 fn blocks(listener: &Socket, service_sockets: &[Socket]) -> bool {
     let address = |socket: &Socket| -> IpAddr { socket.local.ip().to_canonical() };
     let overlaps = |own: &Socket| -> bool {
-        address(own) == address(listener) || address(own).is_unspecified() || address(listener).is_unspecified()
+        address(own) == address(listener)
+            || address(own).is_unspecified()
+            || address(listener).is_unspecified()
     };
     service_sockets.is_empty() || service_sockets.iter().any(overlaps)
 }
 
 fn remedy(plan: &Plan, snapshot: &Snapshot, holder: &Process) -> Remedy {
     match plan.spared.get(&holder.id).map(|spared| spared.reason) {
-        Some(Reason::Manager) => Remedy::Advice(managers::release_advice(snapshot, holder, plan.port)),
+        Some(Reason::Manager) => {
+            Remedy::Advice(managers::release_advice(snapshot, holder, plan.port))
+        }
         Some(Reason::Undeclared) | None => {
             managers::supervisor(snapshot, holder).map_or(Remedy::Any, Remedy::Supervisor)
         }
@@ -184,8 +248,12 @@ fn remedy(plan: &Plan, snapshot: &Snapshot, holder: &Process) -> Remedy {
 fn came_back(plan: &Plan, snapshot: &Snapshot, process: &Arc<Process>, any: bool) -> Failure {
     // An inner script comes and goes with the service. The loop is in one as old as the stopped instance.
     let stopped = plan.services().map(|target| &target.process);
-    let since: Option<u64> = stopped.chain(snapshot.own_line().take(1)).map(|earlier| earlier.id.started).min();
-    let looping = managers::launchers(snapshot, process).find(|launcher| Some(launcher.id.started) <= since);
+    let since = stopped
+        .chain(snapshot.own_line().take(1))
+        .map(|earlier| earlier.id.started)
+        .min();
+    let looping =
+        managers::launchers(snapshot, process).find(|launcher| Some(launcher.id.started) <= since);
     let script = || looping.map(|script| Restarter::script(script, plan.port, any));
     Failure::CameBack {
         process: Arc::clone(process),

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use nix::sys::signal::Signal;
 
-use crate::host::Identity;
+use crate::model::snapshot::Identity;
 use crate::plan::Role;
 
 /// How long SIGKILL may take. Freeing a large heap is slow, and a process stuck in the kernel never goes.
@@ -80,13 +80,21 @@ pub struct Shutdown {
 
 impl Shutdown {
     pub fn new(policy: Policy) -> Self {
-        Self { policy, members: BTreeMap::new(), has_begun: false, has_given_notice: false }
+        Self {
+            policy,
+            members: BTreeMap::new(),
+            has_begun: false,
+            has_given_notice: false,
+        }
     }
 
     /// A process that matches several ports is still one member, and is signalled once.
     pub fn enrol(&mut self, id: Identity, port: u16, role: Role) {
-        let member: &mut Member =
-            self.members.entry(id).or_insert(Member { role, ports: Vec::new(), state: State::Unasked });
+        let member: &mut Member = self.members.entry(id).or_insert(Member {
+            role,
+            ports: Vec::new(),
+            state: State::Unasked,
+        });
         member.role = member.role.min(role);
         if !member.ports.contains(&port) {
             member.ports.push(port);
@@ -96,19 +104,27 @@ impl Shutdown {
     /// `now` counts from the first step's signals.
     pub fn step(&mut self, seen: &Observation, now: Duration) -> Vec<(Identity, Action)> {
         let mut actions: Vec<(Identity, Action)> = Vec::new();
-        self.apply(&mut actions, now, |_, id, member| observed_fate(id, member, seen, now).map(Action::Conclude));
+        self.apply(&mut actions, now, |_, id, member| {
+            observed_fate(id, member, seen, now).map(Action::Conclude)
+        });
         let service_ports = |is_counted: fn(State) -> bool| -> BTreeSet<u16> {
-            let counted =
-                self.members.values().filter(|member| member.role != Role::Offspring && is_counted(member.state));
-            counted.flat_map(|member| member.ports.iter().copied()).collect()
+            let counted = self
+                .members
+                .values()
+                .filter(|member| member.role != Role::Offspring && is_counted(member.state));
+            counted
+                .flat_map(|member| member.ports.iter().copied())
+                .collect()
         };
-        let draining: BTreeSet<u16> = service_ports(|state| !matches!(state, State::Over(_)));
-        let denied: BTreeSet<u16> = service_ports(|state| state == State::Over(Fate::Denied));
+        let draining = service_ports(|state| !matches!(state, State::Over(_)));
+        let denied = service_ports(|state| state == State::Over(Fate::Denied));
 
         self.apply(&mut actions, now, |shutdown, id, member| {
-            let is_on = |ports: &BTreeSet<u16>| -> bool { member.ports.iter().any(|port| ports.contains(port)) };
+            let is_on = |ports: &BTreeSet<u16>| -> bool {
+                member.ports.iter().any(|port| ports.contains(port))
+            };
             // Taking the children from a service that goes on running would only break it.
-            let (is_abandoned, is_due): (bool, bool) = match member.role {
+            let (is_abandoned, is_due) = match member.role {
                 Role::Service => (false, true),
                 Role::Worker { master } => (
                     shutdown.fate(master) == Some(Fate::Denied),
@@ -137,26 +153,39 @@ impl Shutdown {
 
     /// When the next step is due if no process exits first. `None` once the shutdown is over.
     pub fn next_step(&self, now: Duration) -> Option<Duration> {
-        let timeout: Duration = self.policy.timeout;
-        let limits = self.members.values().filter_map(|member| match member.state {
-            State::Over(_) => None,
-            State::Killed { at } => Some(at + KILL_WAIT),
-            State::Unasked | State::Asked => Some(timeout),
-        });
+        let timeout = self.policy.timeout;
+        let limits = self
+            .members
+            .values()
+            .filter_map(|member| match member.state {
+                State::Over(_) => None,
+                State::Killed { at } => Some(at + KILL_WAIT),
+                State::Unasked | State::Asked => Some(timeout),
+            });
         let marks = [timeout / 2, self.notice_time(), now + self.policy.interval];
-        Some(marks.into_iter().filter(|&mark| mark > now).fold(limits.min()?, Duration::min))
+        Some(
+            marks
+                .into_iter()
+                .filter(|&mark| mark > now)
+                .fold(limits.min()?, Duration::min),
+        )
     }
 
     pub fn waiting(&self) -> impl Iterator<Item = Identity> {
-        self.members.iter().filter(|(_, member)| !matches!(member.state, State::Over(_))).map(|(&id, _)| id)
+        self.members
+            .iter()
+            .filter(|(_, member)| !matches!(member.state, State::Over(_)))
+            .map(|(&id, _)| id)
     }
 
     /// Unasked workers with their masters: the ones whose hold on a listener may matter.
     pub fn unasked_workers(&self) -> impl Iterator<Item = (Identity, Identity)> {
-        self.members.iter().filter_map(|(&id, member)| match (member.role, member.state) {
-            (Role::Worker { master }, State::Unasked) => Some((id, master)),
-            _ => None,
-        })
+        self.members
+            .iter()
+            .filter_map(|(&id, member)| match (member.role, member.state) {
+                (Role::Worker { master }, State::Unasked) => Some((id, master)),
+                _ => None,
+            })
     }
 
     pub fn fate(&self, id: Identity) -> Option<Fate> {
@@ -168,10 +197,14 @@ impl Shutdown {
 
     fn escalation(&self, state: State, is_due: bool, now: Duration) -> Option<Action> {
         match state {
-            State::Killed { at } => (now >= at + KILL_WAIT).then_some(Action::Conclude(Fate::SurvivedKill)),
-            _ if self.has_begun && now >= self.policy.timeout => {
-                Some(if self.policy.kill { Action::Kill } else { Action::Conclude(Fate::TimedOut) })
+            State::Killed { at } => {
+                (now >= at + KILL_WAIT).then_some(Action::Conclude(Fate::SurvivedKill))
             }
+            _ if self.has_begun && now >= self.policy.timeout => Some(if self.policy.kill {
+                Action::Kill
+            } else {
+                Action::Conclude(Fate::TimedOut)
+            }),
             State::Unasked if is_due => match self.policy.signal? {
                 Signal::SIGKILL => Some(Action::Kill),
                 signal => Some(Action::Ask(signal)),
@@ -187,8 +220,10 @@ impl Shutdown {
         now: Duration,
         decide: impl Fn(&Self, Identity, &Member) -> Option<Action>,
     ) {
-        let mut decided: Vec<(Identity, Action)> =
-            self.waiting().filter_map(|id| Some((id, decide(self, id, &self.members[&id])?))).collect();
+        let mut decided: Vec<(Identity, Action)> = self
+            .waiting()
+            .filter_map(|id| Some((id, decide(self, id, &self.members[&id])?)))
+            .collect();
         // Masters first, or they would replace the workers just killed.
         decided.sort_by_key(|(id, _)| self.members[id].role != Role::Service);
         for &(id, action) in &decided {

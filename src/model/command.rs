@@ -12,13 +12,40 @@ struct Language {
     valued: &'static str,
 }
 
-const SHELLS: &[&str] = &["sh", "bash", "dash", "ash", "zsh", "ksh", "mksh", "fish", "csh", "tcsh"];
+const SHELLS: &[&str] = &[
+    "sh", "bash", "dash", "ash", "zsh", "ksh", "mksh", "fish", "csh", "tcsh",
+];
 const LANGUAGES: &[Language] = &[
-    Language { kind: Kind::Shell, names: SHELLS, inline: "cs", valued: "oO" },
-    Language { kind: Kind::Interpreter, names: &["python", "pypy"], inline: "c", valued: "WX" },
-    Language { kind: Kind::Interpreter, names: &["node", "nodejs"], inline: "ep", valued: "rC" },
-    Language { kind: Kind::Interpreter, names: &["ruby", "perl"], inline: "eE", valued: "IMr" },
-    Language { kind: Kind::Interpreter, names: &["php"], inline: "r", valued: "cdSt" },
+    Language {
+        kind: Kind::Shell,
+        names: SHELLS,
+        inline: "cs",
+        valued: "oO",
+    },
+    Language {
+        kind: Kind::Interpreter,
+        names: &["python", "pypy"],
+        inline: "c",
+        valued: "WX",
+    },
+    Language {
+        kind: Kind::Interpreter,
+        names: &["node", "nodejs"],
+        inline: "ep",
+        valued: "rC",
+    },
+    Language {
+        kind: Kind::Interpreter,
+        names: &["ruby", "perl"],
+        inline: "eE",
+        valued: "IMr",
+    },
+    Language {
+        kind: Kind::Interpreter,
+        names: &["php"],
+        inline: "r",
+        valued: "cdSt",
+    },
 ];
 
 /// Options of the `java` launcher whose value is the next argument.
@@ -53,24 +80,37 @@ pub struct Command {
 impl Command {
     pub fn new(executable: Option<PathBuf>, kernel_name: &str, mut words: Vec<String>) -> Self {
         if words.first().is_some_and(|first| is_title(first)) {
-            let title: String = words.remove(0);
+            let title = words.remove(0);
             words.splice(0..0, title.split_ascii_whitespace().map(str::to_owned));
         }
-        let file: &str = executable.as_deref().and_then(Path::to_str).map_or(kernel_name, file_name);
-        let program: String = match words.first().and_then(|first| invoked_as(first)) {
+        let file = executable
+            .as_deref()
+            .and_then(Path::to_str)
+            .map_or(kernel_name, file_name);
+        let program = match words.first().and_then(|first| invoked_as(first)) {
             Some(name) if file != "java" => name.to_owned(),
             _ => file.to_owned(),
         };
-        let family: String = program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.').to_lowercase();
+        let family = program
+            .trim_end_matches(|c: char| c.is_ascii_digit() || c == '.')
+            .to_lowercase();
         let arguments: &[String] = words.get(1..).unwrap_or_default();
-        let language = LANGUAGES.iter().find(|language| language.names.contains(&family.as_str()));
-        let (kind, script): (Kind, Option<&str>) = match language {
+        let language = LANGUAGES
+            .iter()
+            .find(|language| language.names.contains(&family.as_str()));
+        let (kind, script) = match language {
             Some(language) => (language.kind, script(arguments, language)),
             None if program == "java" => (Kind::Jvm, jvm_main(arguments)),
             None => (Kind::Other, None),
         };
-        let script: Option<String> = script.map(str::to_owned);
-        Self { executable, words, program, kind, script }
+        let script = script.map(str::to_owned);
+        Self {
+            executable,
+            words,
+            program,
+            kind,
+            script,
+        }
     }
 
     pub fn arguments(&self) -> &[String] {
@@ -88,7 +128,8 @@ impl Command {
 
     /// Whether the program, or the script that it runs, has one of these names.
     pub fn is_one_of(&self, names: &[&str]) -> bool {
-        names.contains(&self.program.as_str()) || self.script_name().is_some_and(|name| names.contains(&name))
+        names.contains(&self.program.as_str())
+            || self.script_name().is_some_and(|name| names.contains(&name))
     }
 
     pub fn same_executable(&self, other: &Self) -> bool {
@@ -107,16 +148,18 @@ impl Command {
         match self.kind {
             _ if self.script.is_some() => self.script_name(),
             // The code itself, as in `sh -c CODE`.
-            Kind::Shell | Kind::Interpreter => {
-                self.arguments().iter().map(String::as_str).find(|argument| !argument.starts_with('-'))
-            }
+            Kind::Shell | Kind::Interpreter => self
+                .arguments()
+                .iter()
+                .map(String::as_str)
+                .find(|argument| !argument.starts_with('-')),
             Kind::Jvm | Kind::Other => Some(&self.program),
         }
     }
 
     /// A name that is safe to print: no other arguments, which hold passwords, and no control codes.
     pub fn short_name(&self) -> String {
-        let name: String = match self.script_name() {
+        let name = match self.script_name() {
             Some(script) => format!("{} {script}", self.program),
             None => self.program.clone(),
         };
@@ -126,47 +169,63 @@ impl Command {
 
 /// Escapes whatever a terminal or a log viewer would act on.
 pub fn printable(text: &str) -> String {
-    let escape =
-        |c: char| -> String { if c.is_ascii_graphic() { c.to_string() } else { c.escape_debug().to_string() } };
+    let escape = |c: char| -> String {
+        if c.is_ascii_graphic() {
+            c.to_string()
+        } else {
+            c.escape_debug().to_string()
+        }
+    };
     text.chars().map(escape).collect()
 }
 
 fn file_name(path: &str) -> &str {
-    path.trim_end_matches('/').rsplit('/').next().unwrap_or(path)
+    path.trim_end_matches('/')
+        .rsplit('/')
+        .next()
+        .unwrap_or(path)
 }
 
 /// An `argv[0]` with spaces is a rewritten title, unless it is just a path such as `/opt/my jdk/java`.
 fn is_title(first: &str) -> bool {
-    let is_path: bool = first.starts_with(['/', '.']) && !first.contains(" --") && !first.contains(" -D");
+    let is_path = first.starts_with(['/', '.']) && !first.contains(" --") && !first.contains(" -D");
     first.contains(' ') && !is_path
 }
 
 /// The name in `argv[0]`, without a login shell's dash or a title's colon, if it is a plain word.
 fn invoked_as(first: &str) -> Option<&str> {
-    let name: &str = file_name(first).trim_start_matches('-').trim_end_matches(':');
-    let is_plain: bool = name.chars().all(|c| c.is_alphanumeric() || "._-+".contains(c));
+    let name = file_name(first)
+        .trim_start_matches('-')
+        .trim_end_matches(':');
+    let is_plain = name
+        .chars()
+        .all(|c| c.is_alphanumeric() || "._-+".contains(c));
     (is_plain && !name.is_empty() && !first.contains([' ', '@', '='])).then_some(name)
 }
 
 fn jvm_option_count(arguments: &[String]) -> usize {
-    let mut count: usize = 0;
+    let mut count = 0;
     while let Some(argument) = arguments.get(count) {
         if !argument.starts_with(['-', '@']) || argument.starts_with("--module=") {
             break;
         }
-        count += if JVM_VALUE_OPTIONS.contains(&argument.as_str()) { 2 } else { 1 };
+        count += if JVM_VALUE_OPTIONS.contains(&argument.as_str()) {
+            2
+        } else {
+            1
+        };
     }
     count.min(arguments.len())
 }
 
 fn jvm_main(arguments: &[String]) -> Option<&str> {
     let (options, rest) = arguments.split_at(jvm_option_count(arguments));
-    let main: &str = rest.first()?;
+    let main = rest.first()?;
     if options.iter().any(|option| option == "-jar") || main.ends_with(".java") {
         return Some(main);
     }
     // An @argfile may hold the main class, and then this is one of the application's arguments.
-    let is_certain: bool = !options.iter().any(|option| option.starts_with('@'));
+    let is_certain = !options.iter().any(|option| option.starts_with('@'));
     main.rsplit('.').next().filter(|_| is_certain)
 }
 
@@ -180,8 +239,10 @@ fn script<'a>(arguments: &'a [String], language: &Language) -> Option<&'a str> {
         } else if !argument.starts_with(['-', '+']) {
             return Some(argument);
         } else if !argument.starts_with("--") {
-            let valued_at: Option<usize> = argument.find(|c| language.valued.contains(c));
-            if argument[..valued_at.unwrap_or(argument.len())].contains(|c| language.inline.contains(c)) {
+            let valued_at = argument.find(|c| language.valued.contains(c));
+            if argument[..valued_at.unwrap_or(argument.len())]
+                .contains(|c| language.inline.contains(c))
+            {
                 return None;
             }
             if valued_at == Some(argument.len() - 1) {
@@ -199,12 +260,18 @@ mod tests {
     #[test]
     fn short_names_hold_the_script_and_no_other_argument() {
         for (line, name) in [
-            ("/usr/bin/java|-Dpass=secret|-jar|/srv/orders.jar|secret", "java orders.jar"),
+            (
+                "/usr/bin/java|-Dpass=secret|-jar|/srv/orders.jar|secret",
+                "java orders.jar",
+            ),
             ("java|-jar|-Xmx1g|orders.jar", "java orders.jar"),
             ("java|-cp|a.jar:b.jar|com.shop.Orders|secret", "java Orders"),
             ("java|--module=shop/com.shop.Orders|secret", "java Orders"),
             ("java|@options|secret", "java"),
-            ("python3.11|-X|dev|-u|/srv/app.py|secret", "python3.11 app.py"),
+            (
+                "python3.11|-X|dev|-u|/srv/app.py|secret",
+                "python3.11 app.py",
+            ),
             ("python|-m|streamlit|run", "python streamlit"),
             ("python|-uc|login('secret')", "python"),
             ("python|-|secret", "python"),
@@ -223,7 +290,11 @@ mod tests {
 
     #[test]
     fn a_title_that_is_no_plain_word_gives_way_to_the_executable() {
-        for title in ["db://user:secret@host/orders", "/bin/app token=a/secret", "\x1b[2J"] {
+        for title in [
+            "db://user:secret@host/orders",
+            "/bin/app token=a/secret",
+            "\x1b[2J",
+        ] {
             let command = super::Command::new(Some("/bin/app".into()), "app", vec![title.into()]);
             assert_eq!(command.short_name(), "app");
         }
@@ -233,6 +304,11 @@ mod tests {
     fn names_are_escaped_and_short() {
         let name = command("java|-jar|a\x1b[2J\n\u{9b}\u{202e}é.jar").short_name();
         assert_eq!(name, r"java a\u{1b}[2J\n\u{9b}\u{202e}é.jar");
-        assert_eq!(command(&format!("java|-jar|{}", "x".repeat(500))).short_name().len(), 60);
+        assert_eq!(
+            command(&format!("java|-jar|{}", "x".repeat(500)))
+                .short_name()
+                .len(),
+            60
+        );
     }
 }

@@ -9,8 +9,8 @@ use std::time::Duration;
 
 pub use nix::unistd::{Pid, Uid};
 
-use crate::command::Command;
-use crate::declare::{Claim, Source};
+use crate::model::command::Command;
+use crate::model::declare::{Claim, Source};
 
 pub const INIT: Pid = Pid::from_raw(1);
 
@@ -38,7 +38,12 @@ pub struct Process {
 
 impl fmt::Display for Process {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{} (PID {})", self.command.short_name(), self.id.pid)
+        write!(
+            formatter,
+            "{} (PID {})",
+            self.command.short_name(),
+            self.id.pid
+        )
     }
 }
 
@@ -54,7 +59,11 @@ pub struct Socket {
 
 /// Sorted, as the searches for holders need them.
 pub fn socket_ids<'a>(sockets: impl Iterator<Item = &'a Socket>) -> Vec<SocketId> {
-    sockets.map(|socket| socket.id).collect::<BTreeSet<SocketId>>().into_iter().collect()
+    sockets
+        .map(|socket| socket.id)
+        .collect::<BTreeSet<SocketId>>()
+        .into_iter()
+        .collect()
 }
 
 /// The few processes that bear on the ports, with their ancestors and gstop's own.
@@ -91,13 +100,16 @@ impl Snapshot {
 
     pub fn parent(&self, child: &Process) -> Option<&Arc<Process>> {
         // A "parent" younger than its child is a stranger on a reused PID.
-        self.processes.get(&child.parent?).filter(|parent| parent.id.started <= child.id.started)
+        self.processes
+            .get(&child.parent?)
+            .filter(|parent| parent.id.started <= child.id.started)
     }
 
     /// Nearest first.
     pub fn ancestors(&self, process: &Process) -> impl Iterator<Item = &Arc<Process>> + use<'_> {
         // The table is not read at one instant, so nothing else rules out a cycle.
-        std::iter::successors(self.parent(process), |child| self.parent(child)).take(self.processes.len())
+        std::iter::successors(self.parent(process), |child| self.parent(child))
+            .take(self.processes.len())
     }
 
     /// gstop itself, then its ancestors.
@@ -107,17 +119,23 @@ impl Snapshot {
     }
 
     pub fn listeners_on(&self, port: u16) -> impl Iterator<Item = &Socket> {
-        self.listeners.iter().filter(move |listener| listener.local.port() == port)
+        self.listeners
+            .iter()
+            .filter(move |listener| listener.local.port() == port)
     }
 
     pub fn holders(&self, socket: SocketId) -> impl Iterator<Item = &Arc<Process>> {
-        let holdings = self.holdings.range((socket, Pid::from_raw(0))..=(socket, Pid::from_raw(i32::MAX)));
+        let holdings = self
+            .holdings
+            .range((socket, Pid::from_raw(0))..=(socket, Pid::from_raw(i32::MAX)));
         holdings.filter_map(|(_, pid)| self.processes.get(pid))
     }
 
     /// The holders of every listener; a process that holds several comes once for each.
     pub fn all_holders(&self) -> impl Iterator<Item = &Arc<Process>> {
-        self.listeners.iter().flat_map(|listener| self.holders(listener.id))
+        self.listeners
+            .iter()
+            .flat_map(|listener| self.holders(listener.id))
     }
 
     pub fn is_unheld(&self, listener: &Socket) -> bool {
@@ -125,11 +143,12 @@ impl Snapshot {
     }
 
     pub fn listens(&self, process: &Process, port: u16) -> bool {
-        self.listeners_on(port).any(|listener| self.holdings.contains(&(listener.id, process.id.pid)))
+        self.listeners_on(port)
+            .any(|listener| self.holdings.contains(&(listener.id, process.id.pid)))
     }
 
     pub fn declaration(&self, process: &Process, port: u16) -> Option<Source> {
-        let source: Source = process.claim.filter(|claim| claim.port == port)?.source;
+        let source = process.claim.filter(|claim| claim.port == port)?.source;
         (source != Source::Environment || self.listens(process, port)).then_some(source)
     }
 }

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::Signal;
 use rustix::fs::{AtFlags, Mode, OFlags, open, openat, unlinkat};
 
-use crate::host::{Identity, Pid};
+use crate::model::snapshot::{Identity, Pid};
 use crate::sys::{self, Handle};
 
 /// Protocol version 1, the command, and its three empty arguments.
@@ -40,14 +40,22 @@ struct Jvm {
 
 /// Takes on the JVM's user for good, so it needs a thread of its own. Returns once `is_over` is set.
 pub fn thread_dump(id: Identity, left: Duration, is_over: &AtomicBool) -> Attempt {
-    let deadline: Instant = Instant::now() + left;
+    let deadline = Instant::now() + left;
     let handle = Handle::open(id);
-    let Some(jvm) = Jvm::inspect(id.pid) else { return Attempt::NotHotSpot };
+    let Some(jvm) = Jvm::inspect(id.pid) else {
+        return Attempt::NotHotSpot;
+    };
     let quit = || -> bool { jvm.handles_quit && handle.signal(Signal::SIGQUIT).is_ok() };
-    let fall_back = || if quit() { Attempt::InOwnLog } else { Attempt::Unsafe };
+    let fall_back = || {
+        if quit() {
+            Attempt::InOwnLog
+        } else {
+            Attempt::Unsafe
+        }
+    };
 
     // The JVM's own /tmp, which a container or PrivateTmp makes differ from gstop's.
-    let flags: OFlags = OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     let Ok(folder) = open(format!("/proc/{}/root/tmp", jvm.pid), flags, Mode::empty()) else {
         return fall_back();
     };
@@ -55,17 +63,23 @@ pub fn thread_dump(id: Identity, left: Duration, is_over: &AtomicBool) -> Attemp
     if sys::act_as(jvm.user, jvm.group).is_err() {
         return fall_back();
     }
-    let socket: String = format!(".java_pid{}", jvm.inner_pid);
+    let socket = format!(".java_pid{}", jvm.inner_pid);
     let connect = || -> Option<UnixStream> { sys::connect_to(&folder, &socket, jvm.pid).ok() };
-    let ask = |stream: UnixStream| -> Attempt { request(stream, deadline).map_or(Attempt::NoAnswer, Attempt::Dumped) };
-    let trigger: String = format!(".attach_pid{}", jvm.inner_pid);
-    let create: OFlags = OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-    let attempt: Attempt = if let Some(stream) = connect() {
+    let ask = |stream: UnixStream| -> Attempt {
+        request(stream, deadline).map_or(Attempt::NoAnswer, Attempt::Dumped)
+    };
+    let trigger = format!(".attach_pid{}", jvm.inner_pid);
+    let create = OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+    let attempt = if let Some(stream) = connect() {
         ask(stream)
     } else if jvm.handles_quit && openat(&folder, &trigger, create, Mode::RUSR).is_ok() {
-        let was_sent: bool = quit();
-        let mut stream: Option<UnixStream> = None;
-        while was_sent && stream.is_none() && Instant::now() < deadline && !is_over.load(Ordering::SeqCst) {
+        let was_sent = quit();
+        let mut stream = None;
+        while was_sent
+            && stream.is_none()
+            && Instant::now() < deadline
+            && !is_over.load(Ordering::SeqCst)
+        {
             thread::sleep(PERIOD);
             stream = connect();
         }
@@ -86,7 +100,9 @@ pub fn thread_dump(id: Identity, left: Duration, is_over: &AtomicBool) -> Attemp
 
 impl Jvm {
     fn inspect(pid: Pid) -> Option<Self> {
-        let maps = BufReader::new(File::open(format!("/proc/{pid}/maps")).ok()?).split(b'\n').map_while(Result::ok);
+        let maps = BufReader::new(File::open(format!("/proc/{pid}/maps")).ok()?)
+            .split(b'\n')
+            .map_while(Result::ok);
         let libraries: Vec<String> = maps
             .map(|line| String::from_utf8_lossy(&line).into_owned())
             .filter(|line| line.contains("/libj"))
@@ -96,12 +112,20 @@ impl Jvm {
         if !has("/libjvm.so") || has("/libj9vm") {
             return None;
         }
-        let status: String = String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/status")).ok()?).into_owned();
-        let field = |name: &str| status.lines().find_map(|line| line.strip_prefix(name)).map(str::split_whitespace);
-        let caught: u64 = u64::from_str_radix(field("SigCgt:")?.next()?, 16).ok()?;
+        let status =
+            String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/status")).ok()?).into_owned();
+        let field = |name: &str| {
+            status
+                .lines()
+                .find_map(|line| line.strip_prefix(name))
+                .map(str::split_whitespace)
+        };
+        let caught = u64::from_str_radix(field("SigCgt:")?.next()?, 16).ok()?;
         Some(Self {
             pid,
-            inner_pid: field("NSpid:").and_then(Iterator::last).map_or(pid.to_string(), str::to_owned),
+            inner_pid: field("NSpid:")
+                .and_then(Iterator::last)
+                .map_or(pid.to_string(), str::to_owned),
             user: field("Uid:")?.nth(1)?.parse().ok()?,
             group: field("Gid:")?.nth(1)?.parse().ok()?,
             handles_quit: caught >> (Signal::SIGQUIT as i32 - 1) & 1 == 1,
@@ -114,7 +138,9 @@ fn request(mut stream: UnixStream, deadline: Instant) -> io::Result<String> {
     stream.write_all(REQUEST)?;
     let mut answer: Vec<u8> = Vec::new();
     stream.take(MAX_DUMP_SIZE).read_to_end(&mut answer)?;
-    let dump: &[u8] = answer.strip_prefix(b"0\n").ok_or(io::ErrorKind::InvalidData)?;
+    let dump: &[u8] = answer
+        .strip_prefix(b"0\n")
+        .ok_or(io::ErrorKind::InvalidData)?;
     Ok(String::from_utf8_lossy(dump).into_owned())
 }
 

@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
 
-use crate::host::Process;
-use crate::managers::Restarter;
+use crate::model::managers::Restarter;
+use crate::model::snapshot::Process;
 use crate::plan::Plan;
-use crate::shutdown::Fate;
-use crate::verdict::Report;
+use crate::stop::schedule::Fate;
+use crate::verify::verdict::Report;
 
 /// A target, with the ports that it matched.
 #[derive(Clone)]

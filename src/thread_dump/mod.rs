@@ -18,9 +18,9 @@ use std::time::{Duration, Instant, SystemTime};
 
 use attach::Attempt;
 
-use crate::command::{Kind, printable};
-use crate::event::Event;
-use crate::host::{Identity, Process};
+use crate::model::command::{Kind, printable};
+use crate::model::snapshot::{Identity, Process};
+use crate::report::Event;
 
 /// How long the threads get to tidy up once the stop is over. One may hang on the target's file system.
 const TIDYING_TIME: Duration = Duration::from_millis(500);
@@ -34,7 +34,12 @@ pub struct Dumps {
 
 impl Dumps {
     pub fn new(folder: Option<PathBuf>) -> Self {
-        Self { folder, attempts: BTreeMap::new(), killed: Vec::new(), is_over: Arc::default() }
+        Self {
+            folder,
+            attempts: BTreeMap::new(),
+            killed: Vec::new(),
+            is_over: Arc::default(),
+        }
     }
 
     pub fn observe(&mut self, event: &Event) {
@@ -42,7 +47,8 @@ impl Dumps {
             Event::KillIsNear { subject, left } if subject.process.command.kind == Kind::Jvm => {
                 let (id, left, is_over) = (subject.process.id, *left, Arc::clone(&self.is_over));
                 let (sender, receiver) = mpsc::channel();
-                let _ = thread::Builder::new().spawn(move || sender.send(attach::thread_dump(id, left, &is_over)));
+                let _ = thread::Builder::new()
+                    .spawn(move || sender.send(attach::thread_dump(id, left, &is_over)));
                 self.attempts.insert(id, receiver);
             }
             Event::Killed(subject) if subject.process.command.kind == Kind::Jvm => {
@@ -55,18 +61,31 @@ impl Dumps {
     /// A diagnosis for each JVM that was killed. The dump of one that finished in time is dropped.
     pub fn finish(self) -> Vec<Vec<String>> {
         self.is_over.store(true, Ordering::SeqCst);
-        let limit: Instant = Instant::now() + TIDYING_TIME;
+        let limit = Instant::now() + TIDYING_TIME;
         let collect = |(id, receiver): (Identity, Receiver<Attempt>)| {
-            (id, receiver.recv_timeout(limit.saturating_duration_since(Instant::now())).unwrap_or(Attempt::NoAnswer))
+            (
+                id,
+                receiver
+                    .recv_timeout(limit.saturating_duration_since(Instant::now()))
+                    .unwrap_or(Attempt::NoAnswer),
+            )
         };
-        let attempts: BTreeMap<Identity, Attempt> = self.attempts.into_iter().map(collect).collect();
-        self.killed.iter().filter_map(|jvm| diagnose(jvm, attempts.get(&jvm.id), self.folder.as_deref())).collect()
+        let attempts: BTreeMap<Identity, Attempt> =
+            self.attempts.into_iter().map(collect).collect();
+        self.killed
+            .iter()
+            .filter_map(|jvm| diagnose(jvm, attempts.get(&jvm.id), self.folder.as_deref()))
+            .collect()
     }
 }
 
-fn diagnose(jvm: &Process, attempt: Option<&Attempt>, folder: Option<&Path>) -> Option<Vec<String>> {
+fn diagnose(
+    jvm: &Process,
+    attempt: Option<&Attempt>,
+    folder: Option<&Path>,
+) -> Option<Vec<String>> {
     let lacking = |why: &str| Some(vec![format!("no thread dump of {jvm}: {why}")]);
-    let dump: &str = match attempt {
+    let dump = match attempt {
         Some(Attempt::Dumped(dump)) => dump,
         Some(Attempt::InOwnLog) => {
             return Some(vec![format!(
@@ -83,23 +102,40 @@ fn diagnose(jvm: &Process, attempt: Option<&Attempt>, folder: Option<&Path>) -> 
         }
         None => return folder.and(lacking("the timeout left no time for one")),
     };
-    let mut lines: Vec<String> = vec![format!("{jvm} was stuck:")];
+    let mut lines = vec![format!("{jvm} was stuck:")];
     lines.extend(hooks::explain(dump));
-    lines.push(match folder.map(|folder| (save(dump, jvm, folder), folder)) {
-        Some((Ok(path), _)) => format!("the whole dump is in {}", path.display()),
-        Some((Err(error), folder)) => {
-            format!("cannot save the dump in {}: {error}", folder.display())
-        }
-        None => "to keep the whole dump, add --dump DIR".to_owned(),
-    });
-    Some(lines.iter().map(|line| console::truncate_str(&printable(line), 300, "...").into_owned()).collect())
+    lines.push(
+        match folder.map(|folder| (save(dump, jvm, folder), folder)) {
+            Some((Ok(path), _)) => format!("the whole dump is in {}", path.display()),
+            Some((Err(error), folder)) => {
+                format!("cannot save the dump in {}: {error}", folder.display())
+            }
+            None => "to keep the whole dump, add --dump DIR".to_owned(),
+        },
+    );
+    Some(
+        lines
+            .iter()
+            .map(|line| console::truncate_str(&printable(line), 300, "...").into_owned())
+            .collect(),
+    )
 }
 
 fn save(dump: &str, jvm: &Process, folder: &Path) -> io::Result<PathBuf> {
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-    let time: String = humantime::format_rfc3339_seconds(SystemTime::now()).to_string().replace(['-', ':'], "");
-    let path: PathBuf = folder.join(format!("gstop-{}-{time}.txt", jvm.id.pid));
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(folder)?;
+    let time = humantime::format_rfc3339_seconds(SystemTime::now())
+        .to_string()
+        .replace(['-', ':'], "");
+    let path = folder.join(format!("gstop-{}-{time}.txt", jvm.id.pid));
     // `create_new` also refuses a link planted under that name.
-    OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path)?.write_all(dump.as_bytes())?;
+    OpenOptions::new()
+        .write(true)
+        .create_new(true)
+        .mode(0o600)
+        .open(&path)?
+        .write_all(dump.as_bytes())?;
     Ok(path)
 }

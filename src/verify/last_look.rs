@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use crate::cli::Settings;
-use crate::host::{Snapshot, Socket, Uid};
-use crate::survey::{Depth, Survey};
+use crate::model::snapshot::{Snapshot, Socket, Uid};
+use crate::scan::{Depth, Survey};
 use crate::sys::{self, Interrupts, Side};
-use crate::verdict::{self, Failure, PortReport};
+use crate::verify::verdict::{self, Failure, PortReport};
 
 /// A process that is exiting loses its descriptor list before its sockets close; a large heap takes this long.
 const CLOSING_TIME: Duration = Duration::from_millis(500);
@@ -24,7 +24,10 @@ pub fn confirm(
     settings: &Settings,
     interrupts: &Interrupts,
 ) -> Result<()> {
-    let mut open: Vec<&mut PortReport> = reports.iter_mut().filter(|report| report.failures.is_empty()).collect();
+    let mut open: Vec<&mut PortReport> = reports
+        .iter_mut()
+        .filter(|report| report.failures.is_empty())
+        .collect();
     let began = Instant::now();
     loop {
         if outwait_closing_listeners(&snapshot, &settings.ports)? {
@@ -33,13 +36,21 @@ pub fn confirm(
         for report in &mut open {
             report.failures = verdict::obstacles(&report.plan, &snapshot);
         }
-        let left: Duration = settings.settle.saturating_sub(began.elapsed());
-        if left.is_zero() || open.is_empty() || open.iter().any(|report| !report.failures.is_empty()) {
+        let left = settings.settle.saturating_sub(began.elapsed());
+        if left.is_zero()
+            || open.is_empty()
+            || open.iter().any(|report| !report.failures.is_empty())
+        {
             return Ok(());
         }
-        sys::wait(&[], interrupts.wake(), left.min(SETTLE_PERIOD).min(settings.policy.interval));
+        sys::wait(
+            &[],
+            interrupts.wake(),
+            left.min(SETTLE_PERIOD).min(settings.policy.interval),
+        );
         if interrupts.received().is_some() {
-            open.iter_mut().for_each(|report| report.failures.push(Failure::Interrupted(None)));
+            open.iter_mut()
+                .for_each(|report| report.failures.push(Failure::Interrupted(None)));
             return Ok(());
         }
         snapshot = survey.look(Depth::default())?;
@@ -49,7 +60,8 @@ pub fn confirm(
 /// Waits for listeners whose holder gstop should have been able to see. Returns whether there were any.
 fn outwait_closing_listeners(snapshot: &Snapshot, ports: &BTreeSet<u16>) -> Result<bool> {
     let is_closing = |listener: &&Socket| -> bool {
-        snapshot.is_unheld(listener) && (Uid::effective().is_root() || listener.user == Some(Uid::effective()))
+        snapshot.is_unheld(listener)
+            && (Uid::effective().is_root() || listener.user == Some(Uid::effective()))
     };
     let closing: Vec<&Socket> = snapshot.listeners.iter().filter(is_closing).collect();
     let began = Instant::now();

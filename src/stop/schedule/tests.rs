@@ -21,11 +21,19 @@ struct Fake {
 }
 
 fn fake(role: Role, drain: u64) -> Fake {
-    Fake { role, drain, exits_at: NEVER, holds_listener: false, survives_kill: false }
+    Fake {
+        role,
+        drain,
+        exits_at: NEVER,
+        holds_listener: false,
+        survives_kill: false,
+    }
 }
 
 fn worker() -> Role {
-    Role::Worker { master: identity(0) }
+    Role::Worker {
+        master: identity(0),
+    }
 }
 
 /// The actions on each process, with their times.
@@ -38,7 +46,11 @@ fn simulate(policy: Policy, fakes: &[Fake]) -> Vec<Vec<(u64, Action)>> {
     let mut log = vec![Vec::new(); fakes.len()];
     loop {
         let those = |test: &dyn Fn(&Fake) -> bool| {
-            (0..).zip(&fakes).filter(|(_, fake)| test(fake)).map(|(pid, _)| identity(pid)).collect()
+            (0..)
+                .zip(&fakes)
+                .filter(|(_, fake)| test(fake))
+                .map(|(pid, _)| identity(pid))
+                .collect()
         };
         let seen = Observation {
             gone: those(&|fake| fake.exits_at <= now),
@@ -55,22 +67,45 @@ fn simulate(policy: Policy, fakes: &[Fake]) -> Vec<Vec<(u64, Action)>> {
             }
             log[index].push((now, action));
         }
-        let Some(next) = shutdown.next_step(Duration::from_millis(now)) else { return log };
+        let Some(next) = shutdown.next_step(Duration::from_millis(now)) else {
+            return log;
+        };
         assert!(next <= Duration::from_millis(now) + policy.interval);
-        let exits = shutdown.waiting().map(|id| fakes[id.pid.as_raw() as usize].exits_at);
+        let exits = shutdown
+            .waiting()
+            .map(|id| fakes[id.pid.as_raw() as usize].exits_at);
         now = exits.fold(next.as_micros().div_ceil(1000) as u64, u64::min);
     }
 }
 
 fn exited(at: u64) -> (u64, Action) {
-    (at, Action::Conclude(Fate::Exited { after: Duration::from_millis(at) }))
+    (
+        at,
+        Action::Conclude(Fate::Exited {
+            after: Duration::from_millis(at),
+        }),
+    )
 }
 
 #[test]
 fn a_hung_service_has_notice_then_sigkill_then_five_seconds() {
-    let log = simulate(POLICY, &[Fake { survives_kill: true, ..fake(Role::Service, NEVER) }]);
+    let log = simulate(
+        POLICY,
+        &[Fake {
+            survives_kill: true,
+            ..fake(Role::Service, NEVER)
+        }],
+    );
     let survived = Action::Conclude(Fate::SurvivedKill);
-    assert_eq!(log[0], [(0, TERM), (88_000, Action::GiveNotice), (90_000, Action::Kill), (95_000, survived)]);
+    assert_eq!(
+        log[0],
+        [
+            (0, TERM),
+            (88_000, Action::GiveNotice),
+            (90_000, Action::Kill),
+            (95_000, survived)
+        ]
+    );
 }
 
 #[test]
@@ -79,8 +114,14 @@ fn a_worker_is_asked_only_when_its_master_fails_to_stop_it() {
         POLICY,
         &[
             fake(Role::Service, 1234),
-            Fake { exits_at: 2000, ..fake(worker(), 0) },
-            Fake { holds_listener: true, ..fake(worker(), 10) },
+            Fake {
+                exits_at: 2000,
+                ..fake(worker(), 0)
+            },
+            Fake {
+                holds_listener: true,
+                ..fake(worker(), 10)
+            },
             fake(worker(), 10),
             fake(Role::Offspring, 10),
         ],
@@ -99,9 +140,17 @@ fn the_children_of_a_service_that_may_not_be_signalled_are_left_alone() {
         shutdown.enrol(identity(pid), 1, role);
     }
     shutdown.step(&Observation::default(), Duration::ZERO);
-    let actions =
-        shutdown.step(&Observation { denied: [identity(0)].into(), ..Observation::default() }, Duration::ZERO);
-    assert_eq!(actions, [0, 1, 2].map(|pid| (identity(pid), Action::Conclude(Fate::Denied))));
+    let actions = shutdown.step(
+        &Observation {
+            denied: [identity(0)].into(),
+            ..Observation::default()
+        },
+        Duration::ZERO,
+    );
+    assert_eq!(
+        actions,
+        [0, 1, 2].map(|pid| (identity(pid), Action::Conclude(Fate::Denied)))
+    );
 }
 
 #[test]
@@ -117,7 +166,8 @@ fn over_random_timings_sigkill_is_never_early_and_the_polite_signal_never_repeat
         };
         let fakes: Vec<Fake> = (0..random.usize(1..7))
             .map(|index| Fake {
-                role: [Role::Service, worker(), Role::Offspring][if index == 0 { 0 } else { random.usize(..3) }],
+                role: [Role::Service, worker(), Role::Offspring]
+                    [if index == 0 { 0 } else { random.usize(..3) }],
                 drain: random.u64(0..6000),
                 exits_at: random.u64(0..30_000),
                 holds_listener: random.bool(),
@@ -125,17 +175,33 @@ fn over_random_timings_sigkill_is_never_early_and_the_polite_signal_never_repeat
             })
             .collect();
         for (fake, log) in fakes.iter().zip(simulate(policy, &fakes)) {
-            let times =
-                |wanted| log.iter().filter(|(_, action)| *action == wanted).map(|(time, _)| *time).collect::<Vec<_>>();
+            let times = |wanted| {
+                log.iter()
+                    .filter(|(_, action)| *action == wanted)
+                    .map(|(time, _)| *time)
+                    .collect::<Vec<_>>()
+            };
             let (asked, killed) = (times(TERM), times(Action::Kill));
             let context = format!("seed {seed}: {fake:?} {log:?}");
-            assert!(asked.len() <= usize::from(policy.signal.is_some()), "{context}");
+            assert!(
+                asked.len() <= usize::from(policy.signal.is_some()),
+                "{context}"
+            );
             if fake.role == Role::Service && policy.signal.is_some() && fake.exits_at > 0 {
                 assert_eq!(asked, [0], "{context}");
             }
-            let own_exit = asked.first().map_or(fake.exits_at, |asked| fake.exits_at.min(asked + fake.drain));
-            assert_eq!(killed, Vec::from_iter((policy.kill && own_exit > timeout).then_some(timeout)), "{context}");
-            assert!(matches!(log.last(), Some((_, Action::Conclude(_)))), "{context}");
+            let own_exit = asked
+                .first()
+                .map_or(fake.exits_at, |asked| fake.exits_at.min(asked + fake.drain));
+            assert_eq!(
+                killed,
+                Vec::from_iter((policy.kill && own_exit > timeout).then_some(timeout)),
+                "{context}"
+            );
+            assert!(
+                matches!(log.last(), Some((_, Action::Conclude(_)))),
+                "{context}"
+            );
         }
     }
 }

@@ -1,0 +1,90 @@
+//! A finished program, and assertions on what it printed.
+
+use std::fmt;
+use std::process::ExitStatus;
+use std::time::Duration;
+
+pub struct Run {
+    pub status: ExitStatus,
+    pub stdout: String,
+    pub stderr: String,
+    pub elapsed: Duration,
+}
+
+impl fmt::Display for Run {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            formatter,
+            "{}\n--- stdout\n{}--- stderr\n{}",
+            self.status, self.stdout, self.stderr
+        )
+    }
+}
+
+impl Run {
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Self {
+        assert!(
+            self.status.code() == Some(code),
+            "expected exit {code}, got {self}"
+        );
+        self
+    }
+
+    #[track_caller]
+    pub fn prints(self, text: impl fmt::Display) -> Self {
+        assert!(
+            self.stdout.contains(&text.to_string()),
+            "expected \"{text}\" on stdout: {self}"
+        );
+        self
+    }
+
+    #[track_caller]
+    pub fn says(self, text: impl fmt::Display) -> Self {
+        assert!(
+            self.stderr.contains(&text.to_string()),
+            "expected \"{text}\" on stderr: {self}"
+        );
+        self
+    }
+
+    #[track_caller]
+    pub fn never_says(self, text: &str) -> Self {
+        assert!(
+            !self.stdout.contains(text) && !self.stderr.contains(text),
+            "did not expect {text:?}: {self}"
+        );
+        self
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> serde_json::Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {self}"))
+    }
+
+    /// The reason for which the first port's plan spares `pid`.
+    #[track_caller]
+    pub fn spares(self, pid: i32, reason: &str) -> Self {
+        let spared = self.json()["ports"][0]["spared"]
+            .as_array()
+            .unwrap()
+            .clone();
+        assert!(
+            spared
+                .iter()
+                .any(|entry| entry["pid"] == pid && entry["reason"] == reason),
+            "expected {pid} spared as {reason}: {self}"
+        );
+        self
+    }
+
+    /// The last command that gstop suggested.
+    pub fn advice(&self) -> String {
+        self.stderr
+            .rsplit('`')
+            .nth(1)
+            .unwrap_or_else(|| panic!("no advice: {self}"))
+            .to_owned()
+    }
+}

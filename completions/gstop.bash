@@ -23,12 +23,19 @@ _gstop() {
 
     case "${cmd}" in
         gstop)
-            opts="-t -s -n -a -l -q -v -h -V --timeout --interval --signal --no-kill --fail-on-kill --if-running --dry-run --any --tree --settle --dump --list --json --quiet --verbose --generate --help --version"
+            opts="-t -s -n -a -l -q -v -h -V --name --timeout --interval --signal --no-kill --fail-on-kill --if-running --dry-run --any --tree --settle --dump --list --json --quiet --verbose --generate --help --version"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 1 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
             fi
             case "${prev}" in
+                --name)
+                    COMPREPLY=("${cur}")
+                    if [[ "${BASH_VERSINFO[0]}" -ge 4 ]]; then
+                        compopt -o nospace
+                    fi
+                    return 0
+                    ;;
                 --timeout)
                     COMPREPLY=("${cur}")
                     if [[ "${BASH_VERSINFO[0]}" -ge 4 ]]; then
@@ -98,17 +105,37 @@ else
     complete -F _gstop -o bashdefault -o default gstop
 fi
 
+# With nothing typed, the names of the services on a port; else of all that start with the word.
+_gstop_names() {
+    local filter=--any port name
+    if [[ -n $1 ]]; then filter="--name=$1*"; fi
+    while read -r port _ _ _ _ _ name; do
+        name=${name#* }
+        # Another process chose this text, and bash would put it on the line unquoted.
+        if [[ $port != PORT && $name == "$1"* && $name =~ ^[[:alnum:]._+-]+$ ]]; then COMPREPLY+=("$name"); fi
+    done < <(gstop --list "$filter" 2>/dev/null)
+}
+
 _gstop_ports() {
-    local word="${COMP_WORDS[COMP_CWORD]}" previous="${COMP_WORDS[COMP_CWORD-1]}" any='' port rest
-    case "$previous" in
-        -t|--timeout|--interval|-s|--signal|--settle|--dump|--generate|=) _gstop "$@"; return ;;
-    esac
-    if [[ $word == -* ]]; then _gstop "$@"; return; fi
-    if [[ " ${COMP_WORDS[*]} " =~ \ (--any|-[a-z]*a[a-z]*)\  ]]; then any=--any; fi
-    compopt +o default +o bashdefault 2>/dev/null
-    COMPREPLY=()
-    while read -r port rest; do
-        if [[ $port == [0-9]* && $port == "$word"* ]]; then COMPREPLY+=("$port"); fi
+    local any='' port
+    if [[ " ${COMP_WORDS[*]} " =~ \ (--any|--name|-[a-z]*a[a-z]*)\  ]]; then any=--any; fi
+    while read -r port _; do
+        if [[ $port == [0-9]* && $port == "$1"* ]]; then COMPREPLY+=("$port"); fi
     done < <(gstop --list $any 2>/dev/null)
 }
-complete -F _gstop_ports -o bashdefault -o default gstop
+
+_gstop_live() {
+    local word="${COMP_WORDS[COMP_CWORD]}" previous="${COMP_WORDS[COMP_CWORD-1]}" source=_gstop_ports
+    if [[ $word == = ]]; then word=''; fi
+    if [[ $previous == = ]]; then previous="${COMP_WORDS[COMP_CWORD-2]}"; fi
+    if [[ $previous == --name ]]; then
+        source=_gstop_names
+    elif [[ $word == -* || $previous =~ ^(--name|-t|--timeout|--interval|-s|--signal|--settle|--dump|--generate)$ ]]; then
+        _gstop "$@"
+        return
+    fi
+    compopt +o default +o bashdefault 2>/dev/null
+    COMPREPLY=()
+    "$source" "$word"
+}
+complete -F _gstop_live -o bashdefault -o default gstop

@@ -1,8 +1,9 @@
+complete -c gstop -l name -d 'Stop only the program of this name' -r -f
 complete -c gstop -s t -l timeout -d 'Time from the polite signal to SIGKILL [default: 90s]' -r -f
-complete -c gstop -l interval -d 'Longest time between two checks' -r -f
-complete -c gstop -s s -l signal -d 'The polite signal; 0 sends nothing and only waits' -r -f
+complete -c gstop -l interval -d 'Longest time between two checks [default: 1s]' -r -f
+complete -c gstop -s s -l signal -d 'The polite signal [default: TERM, and QUIT for nginx]' -r -f
 complete -c gstop -l settle -d 'After the stop, watch this long for the service to come back' -r -f
-complete -c gstop -l dump -d 'Save the thread dump of a JVM that has to be killed' -r -f -a "(__fish_complete_directories)"
+complete -c gstop -l dump -d 'Save the thread dump of a JVM that is still there at the timeout' -r -f -a "(__fish_complete_directories)"
 complete -c gstop -l generate -d 'Print the man page or a completion script' -r -f -a "man\t''
 bash\t''
 zsh\t''
@@ -11,18 +12,27 @@ complete -c gstop -l no-kill -d 'Never send SIGKILL; exit 3 at the timeout'
 complete -c gstop -l fail-on-kill -d 'Exit 4 when SIGKILL was needed'
 complete -c gstop -l if-running -d 'Exit 0 when nothing runs and the port is free'
 complete -c gstop -s n -l dry-run -d 'Show what would be stopped and spared, and why'
-complete -c gstop -s a -l any -d 'Also stop a process that listens on the port without declaring it'
+complete -c gstop -s a -l any -d 'Also stop a process that serves the port without declaring it'
 complete -c gstop -l tree -d 'Also stop the processes that the service started'
 complete -c gstop -s l -l list -d 'List the services, on all ports or the given ones'
 complete -c gstop -l json -d 'Print one JSON document on stdout, and nothing else there'
-complete -c gstop -s q -l quiet -d 'Print errors only'
+complete -c gstop -s q -l quiet -d 'Print only errors, kills and unanswered requests'
 complete -c gstop -s v -l verbose -d 'Print every decision with its reason'
 complete -c gstop -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c gstop -s V -l version -d 'Print version'
 
 function __gstop_ports
     set -l any
-    __fish_contains_opt -s a any; and set any --any
+    __fish_contains_opt -s a any name; and set any --any
     gstop --list $any 2>/dev/null | string replace --regex --filter '^(\d+)(?: +\S+){5} +' '$1\t'
 end
 complete -c gstop -f -a '(__gstop_ports)'
+
+# With nothing typed, the names of the services on a port; else of all that start with the word.
+function __gstop_names
+    set -l word (commandline --current-token | string replace --regex -- '^--name=' '')
+    set -l filter --any
+    test -n "$word"; and set filter "--name=$word*"
+    gstop --list $filter 2>/dev/null | string replace --regex --filter '^[\d-]+(?: +\S+){5} +(?:\S+ )?([^?].*)' '$1'
+end
+complete -c gstop -l name -x -a '(__gstop_names)'

@@ -1,124 +1,193 @@
-//! One run, from the first look to the report.
+//! The three jobs, each from the first look to its report.
 
 use std::collections::BTreeSet;
 
 use anyhow::Result;
 
 use crate::cli::{Job, Settings, Verbosity};
-use crate::model::snapshot::{Identity, Pid, Snapshot};
-use crate::plan::{self, Plan};
-use crate::report::Event;
-use crate::scan::{Depth, Holders, Survey};
-use crate::stop::Stop;
-use crate::sys::Interrupts;
-use crate::verify::last_look;
-use crate::verify::verdict::{self, Failure, PortReport, Report};
+use crate::model::Snapshot;
+use crate::plan::{Phase, Plan};
+use crate::report::{Emit, Event, Failure, PortReport, Report, Rhythm};
+use crate::scan::{Purpose, Scanner};
+use crate::stop::{Policy, Polite, Stop};
+use crate::sys::interrupts;
+use crate::verify::absence::{self, Batch, Search};
+use crate::verify::requests::Watch;
+use crate::verify::{last_look, obstacles, restarters};
 
-pub fn run(settings: &Settings, interrupts: &Interrupts, emit: &mut dyn FnMut(Event)) -> Report {
-    let mut ports: Vec<PortReport> = Vec::new();
-    let error = fill(&mut ports, settings, interrupts, emit)
-        .err()
-        .map(|error| format!("{error:#}"));
-    if let Some(error) = &error {
-        if ports.is_empty() {
-            let nothing = Snapshot::new(Pid::this());
-            ports.extend(
-                settings
-                    .ports
-                    .iter()
-                    .map(|&port| Plan::new(&nothing, port, settings.reach).into()),
-            );
+/// A service whose orphans keep forking must not keep gstop for ever. The last look then names one.
+const MAX_ROUNDS: usize = 10;
+
+struct Run<'a> {
+    settings: &'a Settings,
+    rhythm: Option<Rhythm>,
+    emit: &'a Emit,
+    scanner: Scanner<'a>,
+    /// Filled as the job goes on, so that an error at the last look does not lose what was stopped.
+    reports: Vec<PortReport>,
+}
+
+/// Does the job. A wait sends a tick at each beat of `rhythm`.
+pub fn execute(settings: &Settings, rhythm: Option<Rhythm>, emit: &Emit) -> Report {
+    let purpose = match (settings.job, settings.verbosity) {
+        (Job::List, _) => Purpose::List,
+        (_, Verbosity::Verbose) => Purpose::VerboseStop,
+        _ => Purpose::Stop,
+    };
+    let scanner = Scanner::new(&settings.query, purpose);
+    let mut run = Run {
+        settings,
+        rhythm,
+        emit,
+        scanner,
+        reports: Vec::new(),
+    };
+    let result = match settings.job {
+        Job::List => run.list(),
+        Job::DryRun => run.dry_run(),
+        Job::Stop => run.stop(),
+    };
+    run.into_report(result)
+}
+
+impl Run<'_> {
+    fn list(&mut self) -> Result<()> {
+        let plans = Plan::for_each_aim(&self.scanner.look()?, &self.settings.query);
+        self.reports.extend(plans.into_iter().map(PortReport::from));
+        Ok(())
+    }
+
+    fn dry_run(&mut self) -> Result<()> {
+        let (snapshot, plans) = absence::first_plans(&mut self.scanner, &self.settings.query)?;
+        let stopping = plans
+            .iter()
+            .flat_map(Plan::targets)
+            .map(|target| target.process.id)
+            .collect::<BTreeSet<_>>();
+        for mut plan in plans {
+            (self.emit)(Event::Planned(plan.clone()));
+            let failures = obstacles::predicted_failures(&plan, &snapshot, &stopping);
+            let closing = plan
+                .doubts
+                .extract_if(.., |doubt| doubt.phase == Phase::Closing)
+                .collect::<Vec<_>>();
+            if !closing.is_empty() {
+                plan = plan.awaiting(closing.iter());
+            }
+            self.reports.push(PortReport {
+                failures,
+                ..plan.into()
+            });
         }
-        ports
-            .iter_mut()
-            .for_each(|port| port.failures.push(Failure::Blind(error.clone())));
+        Ok(())
     }
-    Report {
-        ports,
-        error,
-        interrupted_by: interrupts.received(),
+
+    fn stop(&mut self) -> Result<()> {
+        let Settings { query, policy, .. } = self.settings;
+        let (mut snapshot, plans) = absence::first_plans(&mut self.scanner, query)?;
+        let mut search = Search::new(plans, query, policy.timeout, self.emit);
+        while let Some(batch) = search.next_batch(&mut self.scanner, &mut snapshot)? {
+            snapshot = match batch {
+                Batch::Matches(plans) => self.stop_batch(plans, &snapshot, *policy)?,
+                Batch::Closing(plans, timeout) => {
+                    let hands_off = Policy {
+                        polite: Polite::Nothing,
+                        timeout,
+
+                        ..*policy
+                    };
+                    self.stop_batch(plans, &snapshot, hands_off)?
+                }
+            };
+        }
+        self.reports
+            .extend(search.into_idle().into_iter().map(PortReport::from));
+        last_look::confirm(
+            &mut self.reports,
+            &mut self.scanner,
+            snapshot,
+            self.settings,
+        )
+    }
+
+    /// Stops the services of `plans`, which were made from `before`, and returns a later snapshot.
+    fn stop_batch(
+        &mut self,
+        plans: Vec<Plan>,
+        before: &Snapshot,
+        policy: Policy,
+    ) -> Result<Snapshot> {
+        let suspects = restarters::suspects(&plans, before);
+        let mut stop = Stop::new(plans, &self.settings.query, policy, self.emit);
+        let watch = Watch::new(stop.plans());
+        watch.start(stop.begin(&mut self.scanner), self.rhythm, self.emit);
+        let mut after = wait_to_the_end(&mut stop, &mut self.scanner);
+
+        let requests = watch.finish();
+        let mut reports = stop.into_reports();
+        for report in &mut reports {
+            report.failures = obstacles::survivors(report);
+            report.requests = requests.get(&report.plan.aim).copied();
+        }
+        if !suspects.is_empty() {
+            restarters::warn(suspects, &mut reports, self.emit);
+            after = self.scanner.look();
+        }
+        if let Ok(after) = &after {
+            restarters::name_children_left(&reports, after, self.emit);
+        }
+        self.reports.extend(reports);
+        after
+    }
+
+    /// After an error or an interrupt, no port has been seen to be clear.
+    fn into_report(mut self, result: Result<()>) -> Report {
+        let interrupted_by = interrupts::received();
+        let mut error = None;
+        if let Err(cause) = result {
+            error = interrupted_by.is_none().then(|| format!("{cause:#}"));
+            let reported = self
+                .reports
+                .iter()
+                .map(|report| report.plan.aim)
+                .collect::<BTreeSet<_>>();
+            let missing = self
+                .settings
+                .query
+                .aims()
+                .into_iter()
+                .filter(|aim| !reported.contains(aim));
+            self.reports
+                .extend(missing.map(|aim| Plan::empty(aim).into()));
+            for report in &mut self.reports {
+                match &error {
+                    Some(error) => report.failures.push(Failure::ScanFailed(error.clone())),
+                    None if report.failures.is_empty() => {
+                        report.failures.push(Failure::Interrupted(None))
+                    }
+                    None => {}
+                }
+            }
+        }
+        self.reports.sort_by_key(|report| report.plan.aim);
+        Report {
+            ports: self.reports,
+            error,
+            interrupted_by,
+            unresponsive: self.scanner.unresponsive(),
+        }
     }
 }
 
-/// Fills `reports` as it goes, so that an error at the last look does not lose what was stopped.
-fn fill(
-    reports: &mut Vec<PortReport>,
-    settings: &Settings,
-    interrupts: &Interrupts,
-    emit: &mut dyn FnMut(Event),
-) -> Result<()> {
-    let mut survey = Survey::new(&settings.ports)?;
-    let (mut snapshot, plans) = first_look(&mut survey, settings)?;
-    if settings.job == Job::List {
-        reports.extend(plans.into_iter().map(PortReport::from));
-        return Ok(());
+/// Waits for the targets, and for the forks that they leave behind. Returns the look that followed.
+fn wait_to_the_end(stop: &mut Stop<'_>, scanner: &mut Scanner<'_>) -> Result<Snapshot> {
+    let mut rounds = 1;
+    loop {
+        stop.wait(scanner);
+        let snapshot = scanner.steady_look()?;
+        if rounds == MAX_ROUNDS || !stop.adopt(&snapshot) {
+            return Ok(snapshot);
+        }
+        rounds += 1;
     }
-    plans
-        .iter()
-        .for_each(|plan| emit(Event::Planned(plan.clone())));
-    let stopping: BTreeSet<Identity> = plans
-        .iter()
-        .flat_map(|plan| plan.targets.keys().copied())
-        .collect();
-    if settings.job == Job::DryRun {
-        let foresee = |plan: Plan| PortReport {
-            failures: verdict::foreseen(&plan, &snapshot, &stopping),
-            ..plan.into()
-        };
-        reports.extend(plans.into_iter().map(foresee));
-        return Ok(());
-    }
-    if interrupts.received().is_some() {
-        let abandon = |plan: Plan| PortReport {
-            failures: vec![Failure::Interrupted(None)],
-            ..plan.into()
-        };
-        reports.extend(plans.into_iter().map(abandon));
-        return Ok(());
-    }
-
-    if stopping.is_empty() {
-        reports.extend(plans.into_iter().map(PortReport::from));
-    } else {
-        reports
-            .extend(Stop::new(settings, &mut survey, snapshot, plans, emit).carry_out(interrupts));
-        snapshot = survey.look(Depth::default())?;
-    }
-    last_look::confirm(reports, &mut survey, snapshot, settings, interrupts)
-}
-
-fn first_look(survey: &mut Survey<'_>, settings: &Settings) -> Result<(Snapshot, Vec<Plan>)> {
-    let (reach, is_list) = (settings.reach, settings.job == Job::List);
-    let holders = match (reach.any, is_list) {
-        (true, _) => Holders::All,
-        (_, true) => Holders::Declarers,
-        _ => Holders::Unexplained,
-    };
-    let all_clients = settings.verbosity == Verbosity::Verbose && !is_list;
-    let mut snapshot = survey.look(Depth {
-        holders,
-        all_clients,
-    })?;
-    let ports = if settings.ports.is_empty() {
-        &plan::ports_in_use(&snapshot)
-    } else {
-        &settings.ports
-    };
-    let mut plans: Vec<Plan> = ports
-        .iter()
-        .map(|&port| Plan::new(&snapshot, port, reach))
-        .collect();
-    if !is_list {
-        // Under --any, the look has already found every heir of a socket and every worker.
-        let targets = plans.iter().flat_map(|plan| plan.targets.values());
-        let parents = targets.filter(|target| reach.tree || (target.listens && !reach.any));
-        survey.add_descendants(
-            &mut snapshot,
-            &Vec::from_iter(parents.map(|target| target.process.id)),
-        )?;
-        plans
-            .iter_mut()
-            .for_each(|plan| plan.extend(&snapshot, reach));
-    }
-    Ok((snapshot, plans))
 }

@@ -1,4 +1,7 @@
-//! gstop: gracefully stop the service on a port. docs/architecture.md maps the modules.
+//! gstop: gracefully stop the service on a port.
+//!
+//! Data flows one way: `cli`, `scan`, `plan`, `stop`, `verify`, `report`, `output`.
+//! docs/architecture.md has the map.
 
 #![deny(unsafe_code)]
 
@@ -18,17 +21,16 @@ mod verify;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
+use std::sync::Arc;
 
-use clap::Parser;
-
-use cli::{Flags, Job, Settings};
+use cli::{Job, Request, Settings};
 use output::Output;
-use report::Event;
-use sys::Interrupts;
+use report::{Emit, Event, Outcome, Report};
+use sys::interrupts;
 use thread_dump::Dumps;
-use verify::verdict::{Outcome, Report};
 
-#[derive(Clone, Copy)]
+/// The exit statuses. `gstop --help` explains them.
+#[derive(Clone, Copy, PartialEq)]
 enum Status {
     Success = 0,
     NothingRuns = 1,
@@ -38,62 +40,51 @@ enum Status {
 }
 
 fn main() -> ExitCode {
-    let status: Status = match Flags::try_parse() {
-        Err(error) if error.use_stderr() => refuse(&cli::cause_of(&error)),
-        Err(help) => printed(help.print()),
-        Ok(Flags {
-            generate: Some(artifact),
-            ..
-        }) => {
-            printed(cli::generate(artifact, &mut io::stdout()).and_then(|()| io::stdout().flush()))
+    let status = match cli::parse() {
+        Ok(Request::Help(help)) => status_of_writing(help.print()),
+        Ok(Request::Generate(artifact)) => {
+            let written = cli::generate(artifact, &mut io::stdout());
+            status_of_writing(written.and_then(|()| io::stdout().flush()))
         }
-        Ok(flags) => {
-            match Settings::resolve(
-                flags,
-                &std::env::var_os("GSTOP_TIMEOUT")
-                    .unwrap_or_default()
-                    .to_string_lossy(),
-            ) {
-                Ok(settings) => execute(&settings),
-                Err(error) => refuse(&format!("{error:#}")),
-            }
+        Ok(Request::Run(settings)) => run(&settings),
+        Err(error) => {
+            output::bad_usage(&format!("{error:#}"), cli::mentions_json());
+            Status::Usage
         }
     };
     ExitCode::from(status as u8)
 }
 
-fn execute(settings: &Settings) -> Status {
-    let interrupts = match Interrupts::install() {
-        Ok(interrupts) => interrupts,
-        Err(error) => {
-            output::fatal(&format!("cannot start: {error}"), settings.json);
-            return Status::NotStopped;
-        }
-    };
+fn run(settings: &Settings) -> Status {
+    if let Err(error) = interrupts::install() {
+        output::cannot_start(&error, settings.json);
+        return Status::NotStopped;
+    }
     let output = Output::start(settings);
-    let mut dumps = Dumps::new(settings.dump_folder.clone());
-    let report = commands::run(settings, &interrupts, &mut |event| {
-        dumps.observe(&event);
-        output.send(event);
+    let dumps = Arc::new(Dumps::new(settings.dump_folder.clone()));
+    let (events, listener) = (output.events(), Arc::clone(&dumps));
+    let emit: Emit = Arc::new(move |event| {
+        listener.observe(&event);
+        let _ = events.send(event);
     });
-    dumps
-        .finish()
-        .into_iter()
-        .for_each(|lines| output.send(Event::Diagnosis(lines)));
 
-    let status = status(&report, settings);
-    let written = output.finish(report, &interrupts);
-    if let Some(signal) = interrupts.received() {
-        Interrupts::die_by(signal);
+    let report = commands::execute(settings, output::rhythm(settings), &emit);
+    for diagnosis in dumps.finish() {
+        emit(Event::Diagnosed(diagnosis));
+    }
+    let status = status_of(&report, settings);
+    let written = output.finish(report);
+    if let Some(signal) = interrupts::received() {
+        interrupts::die_by(signal);
     }
     // A stop is done even if its log is lost, but a list is nothing without its output.
-    match (printed(written), settings.job) {
-        (Status::NotStopped, Job::List | Job::DryRun) => Status::NotStopped,
-        _ => status,
+    if status_of_writing(written) != Status::Success && settings.job != Job::Stop {
+        return Status::NotStopped;
     }
+    status
 }
 
-fn status(report: &Report, settings: &Settings) -> Status {
+fn status_of(report: &Report, settings: &Settings) -> Status {
     match report.outcome() {
         Outcome::Failed => Status::NotStopped,
         Outcome::Killed if settings.fail_on_kill => Status::Killed,
@@ -104,22 +95,11 @@ fn status(report: &Report, settings: &Settings) -> Status {
     }
 }
 
-fn refuse(cause: &str) -> Status {
-    // The flags did not parse, so this one is looked for by hand.
-    let wants_json = std::env::args_os().any(|argument| argument == "--json");
-    output::fatal(cause, wants_json);
-    let _ = writeln!(
-        io::stderr(),
-        "Example: gstop --timeout 30s 8080 (more in gstop --help)"
-    );
-    Status::Usage
-}
-
-fn printed(written: io::Result<()>) -> Status {
+fn status_of_writing(written: io::Result<()>) -> Status {
     match written {
         // A reader such as `head` has all that it wants.
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            output::fatal(&format!("cannot write to stdout: {error}"), false);
+            output::cannot_write(&error);
             Status::NotStopped
         }
         _ => Status::Success,

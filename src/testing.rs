@@ -4,14 +4,18 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::model::command::Command;
-use crate::model::declare;
-use crate::model::snapshot::{Identity, Pid, Process, Snapshot, Socket, Uid};
-use crate::plan::{Plan, Reach};
+use crate::cli::Settings;
+use crate::model::{
+    Claim, Command, Environment, Identity, Pid, Process, Snapshot, Socket, SocketState, Stat, Uid,
+    User,
+};
+use crate::plan::Plan;
 
 pub const PORT: u16 = 8080;
+pub const GSTOP: i32 = 999;
 
-/// A host where PID 1 started a shell, PID 2, which runs gstop.
+/// A host where PID 1 started a shell, PID 2, which runs gstop. A process starts at the tick of its
+/// PID.
 pub struct Host {
     pub snapshot: Snapshot,
 }
@@ -19,14 +23,15 @@ pub struct Host {
 impl Host {
     pub fn new() -> Self {
         let mut host = Self {
-            snapshot: Snapshot::new(Pid::from_raw(999)),
+            snapshot: Snapshot::new(Pid::from_raw(GSTOP)),
         };
         host.add(1, 0, "init")
             .add(2, 1, "bash")
-            .add(999, 2, "gstop|8080");
+            .add(GSTOP, 2, "gstop|8080");
         host
     }
 
+    /// `line` has `|` between the arguments, and may have variables and ` ; ` before them.
     pub fn add(&mut self, pid: i32, parent: i32, line: &str) -> &mut Self {
         self.add_with(pid, parent, line, |_| {})
     }
@@ -38,18 +43,24 @@ impl Host {
         line: &str,
         change: impl FnOnce(&mut Process),
     ) -> &mut Self {
-        let command = command(line);
+        let (variables, line) = line.split_once(" ; ").unwrap_or(("", line));
+        let (command, environment) = (command(line), environment(variables));
         let mut process = Process {
             id: identity(pid),
-            parent: Some(Pid::from_raw(parent)),
-            user: Uid::from_raw(0),
-            uptime: Duration::ZERO,
-            claim: declare::claim(&command, None),
+            parent: Pid::from_raw(parent),
+            user: user(0),
+            stat: Stat {
+                uptime: Duration::from_secs(3600),
+                ..Stat::default()
+            },
+            claim: Claim::of(&command, &environment),
             command,
+            environment,
             folder: None,
-            managed_as: None,
+            live_thread: Pid::from_raw(pid),
             in_other_network: false,
             may_be_signalled: true,
+            is_unresponsive: false,
         };
         change(&mut process);
         self.snapshot
@@ -58,22 +69,68 @@ impl Host {
         self
     }
 
-    pub fn listen(&mut self, pid: i32, address: &str) -> &mut Self {
-        let local = SocketAddr::new(address.parse().unwrap(), PORT);
-        self.snapshot.listeners.push(Socket {
-            id: pid as u64,
-            local,
-            remote: local,
-            user: None,
-        });
-        self.snapshot
-            .holdings
-            .insert((pid as u64, Pid::from_raw(pid)));
+    /// Changes a process that has been added.
+    pub fn change(&mut self, pid: i32, change: impl FnOnce(&mut Process)) -> &mut Self {
+        change(
+            Arc::get_mut(
+                self.snapshot
+                    .processes
+                    .get_mut(&Pid::from_raw(pid))
+                    .unwrap(),
+            )
+            .unwrap(),
+        );
         self
     }
 
-    pub fn plan(&self, reach: Reach) -> Plan {
-        Plan::new(&self.snapshot, PORT, reach)
+    pub fn age(&mut self, pid: i32, milliseconds: u64) -> &mut Self {
+        self.change(pid, |process| {
+            process.stat.uptime = Duration::from_millis(milliseconds)
+        })
+    }
+
+    pub fn listen(&mut self, pid: i32) -> &mut Self {
+        self.hold(pid, SocketState::Listening, "0.0.0.0:8080")
+    }
+
+    /// Gives the process a socket of its own. One of a process that was never added has no holder.
+    pub fn hold(&mut self, pid: i32, state: SocketState, address: &str) -> &mut Self {
+        let local = address.parse::<SocketAddr>().unwrap();
+        let id = pid as u64 * 100_000 + u64::from(local.port());
+        self.snapshot.sockets.push(Socket {
+            id,
+            state,
+            local,
+            remote: local,
+            user: Some(Uid::from_raw(0)),
+        });
+        self.snapshot.holdings.insert((id, Pid::from_raw(pid)));
+        self
+    }
+
+    pub fn call(&mut self, pid: i32) -> &mut Self {
+        self.snapshot.clients.insert((PORT, Pid::from_raw(pid)));
+        self
+    }
+
+    pub fn get(&self, pid: i32) -> &Arc<Process> {
+        &self.snapshot.processes[&Pid::from_raw(pid)]
+    }
+
+    /// The plan for gstop's arguments.
+    pub fn plan(&self, arguments: &str) -> Plan {
+        Plan::for_each_aim(&self.snapshot, &settings(arguments).query).remove(0)
+    }
+}
+
+pub fn settings(arguments: &str) -> Settings {
+    Settings::of(&format!("gstop {arguments}"))
+}
+
+pub fn user(id: u32) -> User {
+    User {
+        id: Uid::from_raw(id),
+        name: if id == 0 { "root" } else { "shop" }.to_owned(),
     }
 }
 
@@ -86,10 +143,24 @@ pub fn identity(pid: i32) -> Identity {
 
 /// A command from its arguments, with `|` between them.
 pub fn command(line: &str) -> Command {
-    let words: Vec<String> = line.split('|').map(str::to_owned).collect();
-    let first = words[0].split(" -").next().unwrap();
-    let executable = format!("/usr/bin/{}", first.rsplit('/').next().unwrap());
-    Command::new(Some(executable.into()), "unused", words)
+    let words = line.split('|').map(str::to_owned).collect::<Vec<_>>();
+    let first = words[0]
+        .split(" -")
+        .next()
+        .unwrap()
+        .rsplit('/')
+        .next()
+        .unwrap();
+    Command::new(
+        Some(format!("/usr/bin/{}", first.split(' ').next().unwrap()).into()),
+        "unused",
+        words,
+    )
+}
+
+/// An environment from its entries, with `|` between them.
+pub fn environment(entries: &str) -> Environment {
+    Environment::parse(entries.replace('|', "\0").as_bytes())
 }
 
 /// Random bytes mixed with `pieces`, which lead a parser deeper than chance would.
@@ -103,4 +174,60 @@ pub fn noise(seed: u64, pieces: &[&str]) -> Vec<u8> {
         }
     }
     bytes
+}
+
+/// Each program with real options of it that take a value, made-up ones, and ways to name a script.
+#[rustfmt::skip]
+const OPTIONS: &[(&str, &str, &str)] = &[
+    ("java", "-cp --add-opens --source -p -Z --new --describe-module", "-jar|a.jar a.Main @file -jar|@file"),
+    ("python3", "-c -W -X -uX -Z --check-hash-based-pycs --new", "a.py -m|a -ma -"),
+    ("node", "-e -p -r -C -Z --eval --env-file --title --run --inspect-port --new", "a.js -"),
+    ("ruby", "-e -I -r -C -E -F -Z --encoding --new", "a.rb"),
+    ("perl", "-e -le -E -I -M -F -Z --new", "a.pl"),
+    ("php", "-r -d -c -S -B -R -z --define --run --process-code --new", "a.php -f|a.php --file=a.php --"),
+    ("bash", "-c -lc -o -euo -O -Z --rcfile --new", "a.sh -s -"),
+    ("fish", "-c -C -d -f --command --init-command --features --new", "a.fish"),
+];
+
+/// Command lines that have `SECRET` in the value of each option, and in each argument of the
+/// script.
+pub fn lines_with_a_secret(count: u64) -> impl Iterator<Item = Vec<String>> {
+    (0..count).map(|seed| {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let &(program, options, scripts) = random.choice(OPTIONS).unwrap();
+        let (options, scripts) = (
+            options.split(' ').collect::<Vec<_>>(),
+            scripts.split(' ').collect::<Vec<_>>(),
+        );
+        let mut line = program.to_owned();
+        for _ in 0..random.usize(0..3) {
+            let option = random.choice(&options).unwrap();
+            let value = random
+                .choice([
+                    "SECRET",
+                    "k=SECRET",
+                    "a/SECRET.js",
+                    "my.SECRET",
+                    "db://SECRET",
+                ])
+                .unwrap();
+            let joiner = random
+                .choice(["|", if option.starts_with("--") { "=" } else { "" }])
+                .unwrap();
+            line += &format!("|{option}{joiner}{value}");
+        }
+        line += &format!(
+            "|{}{}",
+            random.choice(&scripts).unwrap(),
+            random
+                .choice(["", "|SECRET", "|--password|SECRET"])
+                .unwrap()
+        );
+        // Now and then the whole line is one rewritten title.
+        if random.u8(..8) == 0 {
+            vec![line.replace('|', " ")]
+        } else {
+            line.split('|').map(str::to_owned).collect()
+        }
+    })
 }

@@ -1,78 +1,70 @@
 //! The one definition of the command line, from which help, man page and completions are made.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{Parser, ValueEnum, ValueHint};
 
-/// Sections that end both `--help` and the man page: a title, then terms with their meaning.
-pub const SECTIONS: [(&str, &[(&str, &str)]); 3] = [
-    (
-        "Exit status",
-        &[
-            (
-                "0",
-                "Stopped, by SIGKILL too. The service is gone and no listener is in its way.",
-            ),
+use super::values::{self, PortList};
+use crate::model::Name;
+use crate::stop::Polite;
+
+/// A part of the text that ends both `--help` and the man page.
+pub struct Section {
+    pub title: &'static str,
+    /// Terms with their meanings.
+    pub terms: &'static [(&'static str, &'static str)],
+}
+
+/// The end of `--help` and of the man page.
+#[rustfmt::skip]
+pub const SECTIONS: [Section; 3] = [
+    Section {
+        title: "Exit status",
+        terms: &[
+            ("0", "The service has exited, perhaps by SIGKILL, and its port is free."),
             ("1", "Nothing runs on any of the ports."),
             ("2", "Bad usage. Nothing was signalled."),
-            (
-                "3",
-                "Not stopped: no permission, still alive, came back, or the port is held.",
-            ),
-            (
-                "4",
-                "Killed, under --fail-on-kill. With several ports 3 wins, then 4.",
-            ),
+            ("3", "Not stopped: no permission, still alive, came back, or the port is held."),
+            ("4", "Killed, under --fail-on-kill. With several ports 3 wins, then 4."),
         ],
-    ),
-    (
-        "Environment",
-        &[
+    },
+    Section {
+        title: "Environment",
+        terms: &[
             ("GSTOP_TIMEOUT", "The default for --timeout."),
             ("NO_COLOR", "Set it to turn colour off."),
         ],
-    ),
-    (
-        "Examples",
-        &[
-            (
-                "gstop 8080",
-                "Stop the service started with --server.port=8080.",
-            ),
-            (
-                "gstop --if-running 8080",
-                "The same in a deploy script, where it may not run yet.",
-            ),
-            (
-                "gstop -n 8080-8090",
-                "Show what would be stopped and spared, and why.",
-            ),
-            (
-                "gstop --any -s QUIT 80",
-                "Drain nginx, which does not declare its port.",
-            ),
+    },
+    Section {
+        title: "Examples",
+        terms: &[
+            ("gstop 8080", "Stop the service started with --server.port=8080."),
+            ("gstop --if-running 8080", "The same in a deploy script, where it may not run yet."),
+            ("gstop --name orders.jar 8080", "Stop an app whose port is in application.yml."),
+            ("gstop --name consumer.jar", "Stop an app that has no port."),
+            ("gstop --any 80", "Stop whatever listens on port 80."),
+            ("gstop -n 8080-8090", "Show what would be stopped and spared, and why."),
             ("gstop --list --any", "List every service and listener."),
         ],
-    ),
+    },
 ];
 
-fn sections() -> String {
-    let section = |(title, terms): (&str, &[(&str, &str)])| -> String {
-        let width = terms.iter().map(|(term, _)| term.len()).max().unwrap_or(0);
-        let rows = terms
-            .iter()
-            .map(|(term, meaning)| format!("  {term:width$}  {meaning}\n"));
-        format!("{title}:\n{}", rows.collect::<String>())
-    };
-    SECTIONS.map(section).join("\n")
-}
+const USAGE: &str = "gstop [OPTIONS] <PORT>...\n       gstop [OPTIONS] --name <NAME> [PORT]...";
+/// The flags that are about a stop, and so mean nothing in a list.
+#[rustfmt::skip]
+const STOP_FLAGS: [&str; 10] = [
+    "timeout", "interval", "signal", "no_kill", "fail_on_kill", "if_running", "dry_run", "tree",
+    "settle", "dump",
+];
 
 /// Gracefully stop the service on a port
 ///
-/// gstop finds the processes that declare the port, by --server.port=N, by a JVM's -Dserver.port=N,
-/// or by SERVER_PORT=N while they listen on it. It sends them SIGTERM, so that shutdown hooks run
-/// and requests finish, and returns the moment they are gone. What is left at the timeout gets
-/// SIGKILL.
+/// gstop finds the service that was started with --server.port=N or a JVM's -Dserver.port=N, or
+/// that serves the port and has it in SERVER_PORT or another of Spring's variables. It sends
+/// SIGTERM to the service's top process, so that shutdown hooks run, and returns the moment that
+/// process and its workers are gone. What is left at the timeout gets SIGKILL. If the service
+/// dropped requests, gstop says how many.
 ///
 /// It spares its own callers, clients of the port, processes in other network namespaces, and
 /// programs that only pass the argument on, such as sudo, grep or a start script.
@@ -83,36 +75,48 @@ fn sections() -> String {
     args_override_self = true,
     max_term_width = 100
 )]
-#[command(override_usage = "gstop [OPTIONS] <PORT>...", after_long_help = sections())]
+#[command(override_usage = USAGE, after_long_help = sections())]
 pub struct Flags {
-    /// Ports to stop: 8080, :8080, 8080,8081 or 8080-8090
+    /// Ports to stop: 8080, :8080, 8080/tcp, 8080,8081 or 8080-8090
     ///
     /// From 1 to 65535, and at most 1,024 in a call. All are stopped at the same time.
-    #[arg(value_name = "PORT", allow_negative_numbers = true)]
-    pub ports: Vec<String>,
+    #[arg(value_name = "PORT", value_parser = values::port_list, allow_negative_numbers = true)]
+    pub ports: Vec<PortList>,
+
+    /// Stop only the program of this name
+    ///
+    /// The file name of a jar, war or script, a main class, or a native program. * stands for any
+    /// text, but not at the start: 'orders-*.jar'. With a port, the program need not declare it,
+    /// and no other program is stopped. Without one, every process of that name is stopped.
+    #[arg(long, value_hint = ValueHint::Other)]
+    pub name: Vec<Name>,
 
     /// Time from the polite signal to SIGKILL [default: 90s]
     ///
     /// Write it like 90, 1.5, 1m30s, 500ms or 0; at most 24h. GSTOP_TIMEOUT changes the default.
-    #[arg(short, long, value_name = "DURATION", allow_hyphen_values = true, value_hint = ValueHint::Other)]
-    pub timeout: Option<String>,
+    #[arg(short, long, value_name = "DURATION", value_parser = values::duration)]
+    #[arg(allow_hyphen_values = true, value_hint = ValueHint::Other)]
+    pub timeout: Option<Duration>,
 
-    /// Longest time between two checks
+    /// Longest time between two checks [default: 1s]
     ///
     /// An exit is noticed at once, whatever the interval.
-    #[arg(long, value_name = "DURATION", default_value = "1s", allow_hyphen_values = true, value_hint = ValueHint::Other)]
-    pub interval: String,
+    #[arg(long, value_name = "DURATION", value_parser = values::interval)]
+    #[arg(allow_hyphen_values = true, value_hint = ValueHint::Other)]
+    pub interval: Option<Duration>,
 
-    /// The polite signal; 0 sends nothing and only waits
+    /// The polite signal [default: TERM, and QUIT for nginx]
     ///
-    /// INT, sigint and 2 are the same. A process that ignores the signal gets TERM instead.
-    #[arg(short, long, default_value = "TERM", allow_hyphen_values = true, value_hint = ValueHint::Other)]
-    pub signal: String,
+    /// INT, sigint and 2 are the same. A process that ignores the signal gets TERM instead. 0 sends
+    /// nothing, not even SIGKILL: gstop only waits, and exits 3 at the timeout.
+    #[arg(short, long, value_parser = values::signal)]
+    #[arg(allow_hyphen_values = true, value_hint = ValueHint::Other)]
+    pub signal: Option<Polite>,
 
     /// Never send SIGKILL; exit 3 at the timeout
     ///
     /// The service goes on draining. To wait for it again, use --signal 0.
-    #[arg(long)]
+    #[arg(long, conflicts_with = "fail_on_kill")]
     pub no_kill: bool,
 
     /// Exit 4 when SIGKILL was needed
@@ -133,10 +137,10 @@ pub struct Flags {
     #[arg(short = 'n', long)]
     pub dry_run: bool,
 
-    /// Also stop a process that listens on the port without declaring it
+    /// Also stop a process that serves the port without declaring it
     ///
-    /// For a port set in application.yml, and for Node, Python or nginx. PID 1, container port
-    /// forwarders and process managers are still left alone.
+    /// This stops whoever is there, so prefer --name. PID 1, container port forwarders and process
+    /// managers are still left alone.
     #[arg(short, long)]
     pub any: bool,
 
@@ -148,20 +152,22 @@ pub struct Flags {
 
     /// After the stop, watch this long for the service to come back
     ///
-    /// At the first new declarer or listener, exit 3 and name it and its parent.
-    #[arg(long, value_name = "DURATION", allow_hyphen_values = true, value_hint = ValueHint::Other)]
-    pub settle: Option<String>,
+    /// If it does, exit 3 and name it and its parent. Each port is watched to the end.
+    #[arg(long, value_name = "DURATION", value_parser = values::duration)]
+    #[arg(allow_hyphen_values = true, value_hint = ValueHint::Other)]
+    pub settle: Option<Duration>,
 
-    /// Save the thread dump of a JVM that has to be killed
+    /// Save the thread dump of a JVM that is still there at the timeout
     ///
-    /// One file a JVM, readable by its owner only. The folder is made if need be.
+    /// Also under --no-kill and --signal 0. One file a JVM, readable by its owner only. The folder
+    /// is made if need be.
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
     pub dump: Option<PathBuf>,
 
     /// List the services, on all ports or the given ones
     ///
     /// With --any, plain listeners too. Sends nothing, and exits 0 even if the list is empty.
-    #[arg(short, long)]
+    #[arg(short, long, conflicts_with_all = STOP_FLAGS)]
     pub list: bool,
 
     /// Print one JSON document on stdout, and nothing else there
@@ -170,7 +176,7 @@ pub struct Flags {
     #[arg(long)]
     pub json: bool,
 
-    /// Print errors only
+    /// Print only errors, kills and unanswered requests
     ///
     /// --list and --json still print their result.
     #[arg(short, long, overrides_with = "verbose")]
@@ -184,15 +190,34 @@ pub struct Flags {
 
     /// Print the man page or a completion script
     ///
-    /// The completion scripts offer the ports of running services.
+    /// The completion scripts offer the ports and names of running services.
     #[arg(long, value_name = "WHAT", exclusive = true)]
     pub generate: Option<Artifact>,
 }
 
+/// A file that `--generate` prints.
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Artifact {
     Man,
     Bash,
     Zsh,
     Fish,
+}
+
+fn sections() -> String {
+    SECTIONS.each_ref().map(section).join("\n")
+}
+
+fn section(section: &Section) -> String {
+    let width = section
+        .terms
+        .iter()
+        .map(|(term, _)| term.len())
+        .max()
+        .unwrap_or(0);
+    let rows = section
+        .terms
+        .iter()
+        .map(|(term, meaning)| format!("  {term:width$}  {meaning}\n"));
+    format!("{}:\n{}", section.title, String::from_iter(rows))
 }

@@ -8,24 +8,26 @@ use clap_complete::shells::{Bash, Fish, Zsh};
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, bold, roman};
 
-use super::flags::{Artifact, Flags, SECTIONS};
+use super::flags::{Artifact, Flags, SECTIONS, Section};
 
+/// Writes the man page or a completion script.
 pub fn generate(artifact: Artifact, out: &mut dyn Write) -> io::Result<()> {
-    // clap completes the flags; each addition completes the ports from `gstop --list`.
+    // clap completes the flags; each addition completes the ports and names from `gstop --list`.
     let script: String = match artifact {
         Artifact::Man => return man_page(out),
         Artifact::Bash => {
-            let ports = include_str!("complete_ports.bash");
+            let ports = include_str!("complete.bash");
             flag_completion(Bash) + &ports.replace("VALUE_FLAGS", &value_flags().join("|"))
         }
         Artifact::Zsh => flag_completion(Zsh)
             .replace(":_default'", ":_gstop_ports'")
+            .replace(":NAME:'", ":NAME:_gstop_names'")
             .replacen(
                 "_gstop() {",
-                concat!(include_str!("complete_ports.zsh"), "\n_gstop() {"),
+                concat!(include_str!("complete.zsh"), "\n_gstop() {"),
                 1,
             ),
-        Artifact::Fish => flag_completion(Fish) + include_str!("complete_ports.fish"),
+        Artifact::Fish => flag_completion(Fish) + include_str!("complete.fish"),
     };
     out.write_all(script.as_bytes())
 }
@@ -54,7 +56,7 @@ fn value_flags() -> Vec<String> {
 fn man_page(out: &mut dyn Write) -> io::Result<()> {
     Man::new(Flags::command().after_long_help(None)).render(out)?;
     let mut roff = Roff::new();
-    for (title, terms) in SECTIONS {
+    for Section { title, terms } in SECTIONS {
         roff.control("SH", [title.to_uppercase().as_str()]);
         for &(term, meaning) in terms {
             roff.control("TP", [])

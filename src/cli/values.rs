@@ -7,31 +7,65 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, bail, ensure};
 use nix::sys::signal::Signal;
 
+use crate::model::text;
+use crate::stop::Polite;
+
 const MAX_PORTS: usize = 1024;
 const MAX_DURATION: Duration = Duration::from_secs(24 * 60 * 60);
+const MAX_SHOWN: usize = 40;
+const EMPTY_PORT: &str = "a port is empty; is a variable unset?";
 const DURATION_EXAMPLE: &str = "write it like 90, 1.5, 1m30s or 500ms";
 
-pub fn ports(arguments: &[String]) -> Result<BTreeSet<u16>> {
-    let mut ports: BTreeSet<u16> = BTreeSet::new();
-    for (index, argument) in arguments.iter().enumerate() {
-        let mut list = argument.trim();
-        // The shell splits `8080, 8081` after the comma. A comma at the very end is an unset variable.
-        if index + 1 < arguments.len() {
-            list = list.strip_suffix(',').unwrap_or(list);
-        }
-        for item in list.split(',') {
-            ports.extend(port_range(item.trim())?);
-            ensure!(
-                ports.len() <= MAX_PORTS,
-                "more than {MAX_PORTS} ports in one call; give a narrower range, like 8080-8090"
-            );
-        }
+/// The ports of one argument.
+#[derive(Clone)]
+pub struct PortList {
+    ranges: Vec<RangeInclusive<u16>>,
+    ends_in_comma: bool,
+}
+
+/// Reads `8080`, `8080,8081` or `8080-8090`.
+pub fn port_list(text: &str) -> Result<PortList> {
+    let text = text.trim();
+    // The shell splits `8080, 8081` after the comma.
+    let list = text.strip_suffix(',').unwrap_or(text);
+    let ranges = list
+        .split(',')
+        .map(|item| port_range(item.trim()))
+        .collect::<Result<_>>()?;
+    Ok(PortList {
+        ranges,
+        ends_in_comma: list != text,
+    })
+}
+
+/// Joins the ports of all arguments.
+pub fn all_ports(lists: &[PortList]) -> Result<BTreeSet<u16>> {
+    ensure!(
+        !lists.last().is_some_and(|last| last.ends_in_comma),
+        EMPTY_PORT
+    );
+    let mut ports = BTreeSet::new();
+    for range in lists.iter().flat_map(|list| &list.ranges) {
+        ports.extend(range.clone());
+        ensure!(
+            ports.len() <= MAX_PORTS,
+            "more than {MAX_PORTS} ports in one call; give a narrower range, like 8080-8090"
+        );
     }
     Ok(ports)
 }
 
 fn port_range(item: &str) -> Result<RangeInclusive<u16>> {
-    ensure!(!item.is_empty(), "a port is empty; is a variable unset?");
+    ensure!(!item.is_empty(), EMPTY_PORT);
+    let (item, protocol) = item
+        .split_once('/')
+        .filter(|(ports, _)| ports.ends_with(char::is_numeric))
+        .unwrap_or((item, "tcp"));
+    ensure!(
+        protocol.eq_ignore_ascii_case("tcp"),
+        "'{}' is not TCP, the only protocol that gstop knows; write the port like 8080 or 8080/tcp",
+        excerpt(protocol)
+    );
     let (first, last) = item.split_once('-').unwrap_or((item, item));
     let (Some(first), Some(last)) = (port(first), port(last)) else {
         bail!(
@@ -55,6 +89,7 @@ fn port(text: &str) -> Option<u16> {
         .filter(|&port| port != 0 && !digits.starts_with('+'))
 }
 
+/// Reads `90`, `1.5` or `1m30s`.
 pub fn duration(text: &str) -> Result<Duration> {
     let text = text.trim();
     ensure!(
@@ -77,6 +112,7 @@ pub fn duration(text: &str) -> Result<Duration> {
     Ok(duration)
 }
 
+/// Reads a duration that is not zero.
 pub fn interval(text: &str) -> Result<Duration> {
     let interval = duration(text)?;
     ensure!(
@@ -86,15 +122,15 @@ pub fn interval(text: &str) -> Result<Duration> {
     Ok(interval)
 }
 
-/// `None` is signal 0: send nothing.
-pub fn signal(text: &str) -> Result<Option<Signal>> {
+/// Reads a signal's name or number.
+pub fn signal(text: &str) -> Result<Polite> {
     let name = text.trim().to_ascii_uppercase();
     let signal = match name.parse::<i32>() {
-        Ok(0) => return Ok(None),
+        Ok(0) => return Ok(Polite::Nothing),
         Ok(number) => Signal::try_from(number),
         Err(_) => format!("SIG{}", name.strip_prefix("SIG").unwrap_or(&name)).parse(),
     };
-    signal.map(Some).map_err(|_| {
+    signal.map(Polite::Given).map_err(|_| {
         anyhow!(
             "'{}' is not a signal; write it like TERM, sigint, 3, or 0 for none",
             excerpt(text)
@@ -102,8 +138,8 @@ pub fn signal(text: &str) -> Result<Option<Signal>> {
     })
 }
 
-fn excerpt(text: &str) -> String {
-    console::truncate_str(&text.escape_debug().to_string(), 40, "...").into_owned()
+fn excerpt(value: &str) -> String {
+    text::excerpt(value, MAX_SHOWN)
 }
 
 #[cfg(test)]
@@ -112,8 +148,11 @@ mod tests {
     use crate::testing::noise;
 
     fn parsed(arguments: &[&str]) -> Result<Vec<u16>> {
-        let arguments: Vec<String> = arguments.iter().map(|text| text.to_string()).collect();
-        Ok(ports(&arguments)?.into_iter().collect())
+        let lists = arguments
+            .iter()
+            .map(|text| port_list(text))
+            .collect::<Result<Vec<_>>>()?;
+        Ok(all_ports(&lists)?.into_iter().collect())
     }
 
     #[test]
@@ -124,6 +163,8 @@ mod tests {
             " 8080 ",
             "8080\r",
             "08080",
+            "8080/tcp",
+            "8080-8080/TCP",
             "8080,8080",
             "8080-8080",
         ] {
@@ -152,6 +193,8 @@ mod tests {
             ("65536", "1 to 65535"),
             ("80 80", "not a port"),
             ("+80", "not a port"),
+            ("53/udp", "not TCP"),
+            ("/srv/app.jar", "not a port"),
             ("8080-", "not a port"),
             ("host:8080", "not a port"),
             ("8090-8080", "does not rise"),
@@ -200,9 +243,9 @@ mod tests {
     #[test]
     fn signals() {
         for typed in ["INT", "sigint", "2", " SIGINT\r"] {
-            assert_eq!(signal(typed).unwrap(), Some(Signal::SIGINT));
+            assert_eq!(signal(typed).unwrap(), Polite::Given(Signal::SIGINT));
         }
-        assert_eq!(signal("0").unwrap(), None);
+        assert_eq!(signal("0").unwrap(), Polite::Nothing);
         for typed in ["", "SIG", "TERMINATE", "-15", "999"] {
             assert!(signal(typed).is_err(), "{typed:?}");
         }

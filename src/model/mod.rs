@@ -1,6 +1,24 @@
-//! Plain data: what gstop knows of the host.
+//! Plain data: what gstop is asked for, what it saw of the host, and the programs that it knows.
 
-pub mod command;
-pub mod declare;
-pub mod managers;
-pub mod snapshot;
+pub mod claim;
+mod command;
+mod environment;
+mod interpreters;
+mod java;
+mod name;
+mod process;
+pub mod programs;
+mod query;
+mod snapshot;
+mod socket;
+pub mod text;
+
+pub use claim::{Claim, Source};
+pub use command::{Command, Kind};
+pub use environment::{Environment, Variable};
+pub use name::Name;
+pub use nix::unistd::{Pid, Uid};
+pub use process::{INIT, Identity, Process, Stat, User};
+pub use query::{Aim, Query};
+pub use snapshot::Snapshot;
+pub use socket::{Connection, Exchange, Socket, SocketId, SocketState, overlaps};

@@ -1,111 +1,78 @@
-//! What gstop saw of the host: plain data, from which every decision is made.
+//! What one look saw of the host. Every decision is made from this.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
-use std::net::SocketAddr;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
-pub use nix::unistd::{Pid, Uid};
+use super::{Identity, Kind, Pid, Process, Socket, SocketId, Uid, User};
 
-use crate::model::command::Command;
-use crate::model::declare::{Claim, Source};
-
-pub const INIT: Pid = Pid::from_raw(1);
-
-/// A PID is reused; with its start tick it names one process for good.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Identity {
-    pub pid: Pid,
-    pub started: u64,
-}
-
-#[derive(Debug)]
-pub struct Process {
-    pub id: Identity,
-    pub parent: Option<Pid>,
-    pub user: Uid,
-    pub uptime: Duration,
-    pub command: Command,
-    pub claim: Option<Claim>,
-    pub folder: Option<PathBuf>,
-    /// The name that a process manager knows it by.
-    pub managed_as: Option<String>,
-    pub in_other_network: bool,
-    pub may_be_signalled: bool,
-}
-
-impl fmt::Display for Process {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            formatter,
-            "{} (PID {})",
-            self.command.short_name(),
-            self.id.pid
-        )
-    }
-}
-
-pub type SocketId = u64;
-
-#[derive(Clone, Debug)]
-pub struct Socket {
-    pub id: SocketId,
-    pub local: SocketAddr,
-    pub remote: SocketAddr,
-    pub user: Option<Uid>,
-}
-
-/// Sorted, as the searches for holders need them.
-pub fn socket_ids<'a>(sockets: impl Iterator<Item = &'a Socket>) -> Vec<SocketId> {
-    sockets
-        .map(|socket| socket.id)
-        .collect::<BTreeSet<SocketId>>()
-        .into_iter()
-        .collect()
-}
-
-/// The few processes that bear on the ports, with their ancestors and gstop's own.
+/// The few processes that bear on a query, with their families and gstop's own ancestors.
 #[derive(Debug)]
 pub struct Snapshot {
     pub own_pid: Pid,
     pub processes: BTreeMap<Pid, Arc<Process>>,
-    pub listeners: Vec<Socket>,
-    /// Which process holds which listening socket.
+    /// The ports' listeners or, for a port that has none, its other sockets. Also the listeners
+    /// that a process which may be the service has elsewhere.
+    pub sockets: Vec<Socket>,
+    /// Which process holds which of the sockets.
     pub holdings: BTreeSet<(SocketId, Pid)>,
-    /// Processes connected to a port that they do not serve.
+    /// The processes whose descriptors gstop may not read.
+    pub hidden_descriptors: BTreeSet<Pid>,
+    /// The users that own a socket with no known holder.
+    pub owners: HashMap<Uid, User>,
+    /// The ports that the kernel gives to clients.
+    pub ephemeral_ports: RangeInclusive<u16>,
+    /// The processes that are connected to a port and hold no server's end of it.
     pub clients: BTreeSet<(u16, Pid)>,
     /// The other members of gstop's pipeline.
     pub pipeline: BTreeSet<Pid>,
-    /// Real paths of scripts that share their name with a caller's.
+    /// The real paths of scripts that have the same file name as another.
     pub script_files: BTreeMap<Pid, PathBuf>,
-    /// For a main process of a systemd service, the name of its unit.
+    /// For a process that a systemd service consists of, the name of that unit.
     pub units: BTreeMap<Pid, String>,
+    /// The JVMs that are running their shutdown hooks.
+    pub shutting_down: BTreeSet<Pid>,
 }
 
 impl Snapshot {
+    /// A host with nothing on it.
     pub fn new(own_pid: Pid) -> Self {
         Self {
             own_pid,
             processes: BTreeMap::new(),
-            listeners: Vec::new(),
+            sockets: Vec::new(),
             holdings: BTreeSet::new(),
+            hidden_descriptors: BTreeSet::new(),
+            owners: HashMap::new(),
+            ephemeral_ports: 0..=0,
             clients: BTreeSet::new(),
             pipeline: BTreeSet::new(),
             script_files: BTreeMap::new(),
             units: BTreeMap::new(),
+            shutting_down: BTreeSet::new(),
         }
     }
 
-    pub fn parent(&self, child: &Process) -> Option<&Arc<Process>> {
-        // A "parent" younger than its child is a stranger on a reused PID.
+    /// That very process, and not a later one on its PID.
+    pub fn get(&self, id: Identity) -> Option<&Arc<Process>> {
         self.processes
-            .get(&child.parent?)
-            .filter(|parent| parent.id.started <= child.id.started)
+            .get(&id.pid)
+            .filter(|process| process.id == id)
     }
 
-    /// Nearest first.
+    /// gstop's own process.
+    pub fn own(&self) -> Option<&Arc<Process>> {
+        self.processes.get(&self.own_pid)
+    }
+
+    /// The parent. One that is younger than its child is a stranger on a reused PID.
+    pub fn parent(&self, child: &Process) -> Option<&Arc<Process>> {
+        let parent = self.processes.get(&child.parent)?;
+        (child.is_unresponsive || parent.id.started <= child.id.started).then_some(parent)
+    }
+
+    /// The ancestors, nearest first.
     pub fn ancestors(&self, process: &Process) -> impl Iterator<Item = &Arc<Process>> + use<'_> {
         // The table is not read at one instant, so nothing else rules out a cycle.
         std::iter::successors(self.parent(process), |child| self.parent(child))
@@ -113,42 +80,92 @@ impl Snapshot {
     }
 
     /// gstop itself, then its ancestors.
-    pub fn own_line(&self) -> impl Iterator<Item = &Arc<Process>> {
-        let own = self.processes.get(&self.own_pid).into_iter();
-        own.flat_map(|own| std::iter::once(own).chain(self.ancestors(own)))
+    pub fn self_and_ancestors(&self) -> impl Iterator<Item = &Arc<Process>> {
+        self.own()
+            .into_iter()
+            .flat_map(|own| std::iter::once(own).chain(self.ancestors(own)))
     }
 
-    pub fn listeners_on(&self, port: u16) -> impl Iterator<Item = &Socket> {
-        self.listeners
+    /// Whether the process is gstop or one of its ancestors.
+    pub fn is_self_or_ancestor(&self, process: &Process) -> bool {
+        self.self_and_ancestors()
+            .any(|caller| caller.id == process.id)
+    }
+
+    /// The shells among gstop's ancestors, and gstop, which a shell may have turned into.
+    pub fn calling_shells(&self) -> impl Iterator<Item = &Arc<Process>> {
+        self.self_and_ancestors()
+            .filter(|caller| caller.id.pid == self.own_pid || caller.command.kind == Kind::Shell)
+    }
+
+    /// Whether both have the same executable, and the same script, jar or main class.
+    pub fn same_program(&self, one: &Process, other: &Process) -> bool {
+        one.command.same_executable(&other.command) && self.same_script(one, other)
+    }
+
+    /// Whether both run the same script. Where it cannot be traced to its file, the name decides.
+    pub fn same_script(&self, one: &Process, other: &Process) -> bool {
+        let files = self
+            .script_files
+            .get(&one.id.pid)
+            .zip(self.script_files.get(&other.id.pid));
+        one.command.what_runs() == other.command.what_runs()
+            && files.is_none_or(|(one, other)| one == other)
+    }
+
+    /// The sockets with this local port.
+    pub fn sockets_on(&self, port: u16) -> impl Iterator<Item = &Socket> {
+        self.sockets
             .iter()
-            .filter(move |listener| listener.local.port() == port)
+            .filter(move |socket| socket.local.port() == port)
     }
 
-    pub fn holders(&self, socket: SocketId) -> impl Iterator<Item = &Arc<Process>> {
-        let holdings = self
-            .holdings
-            .range((socket, Pid::from_raw(0))..=(socket, Pid::from_raw(i32::MAX)));
-        holdings.filter_map(|(_, pid)| self.processes.get(pid))
+    /// The processes that are known to hold a socket.
+    pub fn holders(&self, socket: &Socket) -> impl Iterator<Item = &Arc<Process>> + use<'_> {
+        let any_pid = (socket.id, Pid::from_raw(0))..=(socket.id, Pid::from_raw(i32::MAX));
+        self.holdings
+            .range(any_pid)
+            .filter_map(|(_, pid)| self.processes.get(pid))
     }
 
-    /// The holders of every listener; a process that holds several comes once for each.
-    pub fn all_holders(&self) -> impl Iterator<Item = &Arc<Process>> {
-        self.listeners
+    /// The sockets that a process is known to hold.
+    pub fn sockets_of(&self, process: &Process) -> impl Iterator<Item = &Socket> + use<'_> {
+        let pid = process.id.pid;
+        self.sockets
             .iter()
-            .flat_map(|listener| self.holders(listener.id))
+            .filter(move |socket| self.holdings.contains(&(socket.id, pid)))
     }
 
-    pub fn is_unheld(&self, listener: &Socket) -> bool {
-        self.holders(listener.id).next().is_none()
+    /// The sockets with no known holder.
+    pub fn unclaimed_sockets(&self) -> impl Iterator<Item = &Socket> {
+        self.sockets
+            .iter()
+            .filter(|socket| self.holders(socket).next().is_none())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::Host;
+
+    #[test]
+    fn a_parent_that_is_younger_than_its_child_is_a_stranger() {
+        for (parent_started, is_parent) in [(19, true), (20, true), (21, false)] {
+            let mut host = Host::new();
+            host.add_with(10, 1, "app", |parent| parent.id.started = parent_started);
+            host.add(20, 10, "app");
+            assert_eq!(host.snapshot.parent(host.get(20)).is_some(), is_parent);
+        }
     }
 
-    pub fn listens(&self, process: &Process, port: u16) -> bool {
-        self.listeners_on(port)
-            .any(|listener| self.holdings.contains(&(listener.id, process.id.pid)))
-    }
-
-    pub fn declaration(&self, process: &Process, port: u16) -> Option<Source> {
-        let source = process.claim.filter(|claim| claim.port == port)?.source;
-        (source != Source::Environment || self.listens(process, port)).then_some(source)
+    #[test]
+    fn a_cycle_of_parents_ends() {
+        let mut host = Host::new();
+        host.add(10, 11, "app");
+        host.add_with(11, 10, "app", |process| process.id.started = 10);
+        assert_eq!(
+            host.snapshot.ancestors(host.get(10)).count(),
+            host.snapshot.processes.len()
+        );
     }
 }

@@ -1,101 +1,203 @@
 //! The document of `--json`. docs/reference.md lists its keys.
 
-use serde_json::{Value, json};
+use std::time::Duration;
 
-use super::{list, words};
+use serde::Serialize;
+
+use super::failures::Failures;
+use super::list;
 use crate::cli::{Job, Settings};
-use crate::model::snapshot::Process;
-use crate::plan::{Role, Target};
-use crate::stop::schedule::Fate;
-use crate::sys::user_name;
-use crate::verify::verdict::{Outcome, PortReport, Report};
+use crate::model::{Aim, Source};
+use crate::plan::{Holding, Match, Reason, Role, Spared, Target};
+use crate::report::{Fate, Outcome, PortReport, Report};
 
-pub fn refusal(message: &str) -> Value {
-    json!({ "ports": [], "error": message })
+#[derive(Serialize)]
+struct Document<'a> {
+    ports: Vec<Port<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    interrupted: Option<&'static str>,
 }
 
-pub fn document(report: &Report, settings: &Settings) -> Value {
-    let any = settings.reach.any;
-    let is_listed = |port: &&PortReport| {
-        !list::entries(&port.plan, any).is_empty() || (any && !port.plan.unheld.is_empty())
-    };
-    let ports = report
-        .ports
-        .iter()
-        .filter(|port| settings.job != Job::List || report.error.is_some() || is_listed(port));
-    let mut document =
-        json!({ "ports": ports.map(|entry| port(entry, settings)).collect::<Vec<Value>>() });
-    if let Some(error) = &report.error {
-        document["error"] = json!(error);
-    }
-    if let Some(signal) = report.interrupted_by {
-        document["interrupted"] = json!(signal.as_str());
-    }
-    document
+#[derive(Serialize)]
+struct Port<'a> {
+    port: Option<u16>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    name: Option<String>,
+    outcome: &'static str,
+    processes: Vec<Process<'a>>,
+    spared: Vec<SparedProcess>,
+    unanswered_requests: Option<usize>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    may_restart: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    unreadable: Vec<Unreadable<'a>>,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    error: String,
 }
 
-fn port(report: &PortReport, settings: &Settings) -> Value {
-    let plan = &report.plan;
-    let outcome = match report.outcome() {
-        Outcome::NotRunning if settings.job != Job::List => "not_running",
-        Outcome::NotRunning | Outcome::Running => "running",
-        Outcome::Stopped => "stopped",
-        Outcome::Killed => "killed",
-        Outcome::Failed => "failed",
-    };
-    let processes: Vec<Value> = plan
-        .targets
-        .values()
-        .map(|entry| target(entry, report))
-        .collect();
-    let spared = plan.spared.values().map(|spared| {
-        json!({ "pid": pid(&spared.process), "name": spared.process.command.short_name(), "reason": words::reason(spared.reason).0 })
-    });
-    let mut entry = json!({ "port": plan.port, "outcome": outcome, "processes": processes, "spared": spared.collect::<Vec<Value>>() });
-    if !plan.unheld.is_empty() {
-        let unreadable = plan
-            .unheld
-            .iter()
-            .map(|listener| json!({ "address": listener.local.to_string(), "user": listener.user.map(user_name) }));
-        entry["unreadable"] = unreadable.collect();
-    }
-    if !report.failures.is_empty() {
-        let errors: Vec<String> = report
-            .failures
-            .iter()
-            .map(|failure| words::failure(failure, plan.port, settings))
-            .collect();
-        entry["error"] = json!(errors.join("\n"));
-    }
-    entry
+#[derive(Serialize)]
+struct Process<'a> {
+    pid: i32,
+    name: String,
+    matched_by: &'static str,
+    outcome: &'static str,
+    seconds: Option<f64>,
+    role: &'static str,
+    signals: Vec<&'static str>,
+    user: &'a str,
+    uptime_seconds: u64,
+    listens: bool,
 }
 
-fn target(target: &Target, report: &PortReport) -> Value {
-    let process = &target.process;
-    let (outcome, after) = match report.fates.get(&process.id) {
-        Some(Fate::Exited { after }) => ("exited", Some(after)),
-        Some(Fate::Killed { after }) => ("killed", Some(after)),
-        Some(Fate::Denied) => ("denied", None),
-        Some(Fate::TimedOut | Fate::SurvivedKill) | None => ("running", None),
-    };
-    json!({
-        "pid": pid(process),
-        "name": process.command.short_name(),
-        "matched_by": words::matched_by(target.matched_by).0,
-        "outcome": outcome,
-        "seconds": after.map(|after| after.as_millis() as f64 / 1000.0),
-        "role": match target.role {
-            Role::Service => "service",
-            Role::Worker { .. } => "worker",
-            Role::Offspring => "descendant",
-        },
-        "signals": report.signals.get(&process.id).into_iter().flatten().map(|signal| signal.as_str()).collect::<Vec<&str>>(),
-        "user": user_name(process.user),
-        "uptime_seconds": process.uptime.as_secs(),
-        "listens": target.listens,
+#[derive(Serialize)]
+struct SparedProcess {
+    pid: i32,
+    name: String,
+    reason: &'static str,
+}
+
+#[derive(Serialize)]
+struct Unreadable<'a> {
+    address: String,
+    user: Option<&'a str>,
+}
+
+/// The document for a run that never began.
+pub fn refusal(message: &str) -> String {
+    encode(&Document {
+        ports: Vec::new(),
+        error: Some(message),
+        interrupted: None,
     })
 }
 
-fn pid(process: &Process) -> i32 {
-    process.id.pid.as_raw()
+/// The document for a run.
+pub fn document(report: &Report, settings: &Settings) -> String {
+    let shows_all = settings.job != Job::List || report.error.is_some();
+    let ports = report
+        .ports
+        .iter()
+        .filter(|port| shows_all || !list::rows(&port.plan, settings.query.any).is_empty());
+    encode(&Document {
+        ports: ports.map(|report| port(report, settings)).collect(),
+        error: report.error.as_deref(),
+        interrupted: report.interrupted_by.map(|signal| signal.as_str()),
+    })
+}
+
+fn encode(document: &Document<'_>) -> String {
+    serde_json::to_string(document).expect("every key is a string")
+}
+
+fn port<'a>(report: &'a PortReport, settings: &Settings) -> Port<'a> {
+    let (plan, aim) = (&report.plan, report.plan.aim);
+    let errors = report
+        .failures
+        .iter()
+        .map(|failure| Failures { settings, aim }.describe(failure));
+    Port {
+        port: aim.port(),
+        name: if aim == Aim::Name {
+            settings.query.name.as_ref().map(ToString::to_string)
+        } else {
+            None
+        },
+        outcome: match report.outcome() {
+            Outcome::NotRunning if settings.job != Job::List => "not_running",
+            Outcome::NotRunning | Outcome::Running => "running",
+            Outcome::Stopped => "stopped",
+            Outcome::Killed => "killed",
+            Outcome::Failed => "failed",
+        },
+        processes: plan
+            .targets()
+            .map(|target| process(target, report))
+            .collect(),
+        spared: plan.spared.values().map(spared).collect(),
+        unanswered_requests: report.requests.map(|requests| requests.unanswered),
+        may_restart: report.may_restart,
+        unreadable: plan.unreadable().map(unreadable).collect(),
+        error: Vec::from_iter(errors).join("\n"),
+    }
+}
+
+fn process<'a>(target: &'a Target, report: &PortReport) -> Process<'a> {
+    let id = target.process.id;
+    let (outcome, after) = match report.fates.get(&id) {
+        Some(&Fate::Exited { after }) => ("exited", Some(after)),
+        Some(&Fate::Killed { after }) => ("killed", Some(after)),
+        Some(Fate::Denied) => ("denied", None),
+        Some(Fate::TimedOut | Fate::SurvivedKill) | None => ("running", None),
+    };
+    Process {
+        pid: id.pid.as_raw(),
+        name: target.process.command.short_name(),
+        matched_by: match_key(target.matched_by),
+        outcome,
+        seconds: after.map(seconds),
+        role: match (target.role, target.matched_by) {
+            (Role::Root, _) => "service",
+            (Role::Member { .. }, Match::Tree) => "descendant",
+            (Role::Member { .. }, _) => "worker",
+        },
+        signals: report
+            .signals
+            .get(&id)
+            .into_iter()
+            .flatten()
+            .map(|signal| signal.as_str())
+            .collect(),
+        user: &target.process.user.name,
+        uptime_seconds: target.process.stat.uptime.as_secs(),
+        listens: target.listens,
+    }
+}
+
+fn spared(spared: &Spared) -> SparedProcess {
+    SparedProcess {
+        pid: spared.process.id.pid.as_raw(),
+        name: spared.process.command.short_name(),
+        reason: reason_key(spared.reason),
+    }
+}
+
+fn unreadable(holding: &Holding) -> Unreadable<'_> {
+    Unreadable {
+        address: holding.socket.local.to_string(),
+        user: holding.owner.as_ref().map(|owner| owner.name.as_str()),
+    }
+}
+
+fn seconds(duration: Duration) -> f64 {
+    duration.as_millis() as f64 / 1000.0
+}
+
+fn match_key(matched_by: Match) -> &'static str {
+    match matched_by {
+        Match::Claim(Source::Argument) => "argument",
+        Match::Claim(Source::Property) => "property",
+        Match::Claim(Source::Environment) => "environment",
+        Match::Name => "name",
+        Match::Listener => "listener",
+        Match::Inherited => "inherited",
+        Match::Worker => "worker",
+        Match::Tree => "tree",
+    }
+}
+
+fn reason_key(reason: Reason) -> &'static str {
+    match reason {
+        Reason::Caller => "caller",
+        Reason::OtherNetwork => "network_namespace",
+        Reason::Manager => "manager",
+        Reason::Client => "client",
+        Reason::Unresponsive => "unresponsive",
+        Reason::OtherName => "other_name",
+        Reason::Carrier => "carrier",
+        Reason::Wrapper => "wrapper",
+        Reason::Bystander => "bystander",
+        Reason::Undeclared => "undeclared",
+    }
 }

@@ -5,74 +5,82 @@ use std::time::Duration;
 
 use console::{Alignment, measure_text_width, pad_str};
 
-use crate::model::snapshot::{Process, Uid};
+use crate::model::{Process, User};
 use crate::plan::{Match, Plan};
-use crate::sys::user_name;
-use crate::verify::verdict::Report;
+use crate::report::Report;
 
 /// The name is last, since it alone has spaces; the completion scripts rely on that.
 const HEADER: [&str; 7] = ["PORT", "PID", "USER", "UPTIME", "LISTENS", "REACH", "NAME"];
+const GAP: usize = 2;
 
+type Row = [String; HEADER.len()];
+
+/// The whole table, with its header.
 pub fn table(report: &Report, any: bool) -> String {
-    let user = |user: Uid| -> String { user_name(user).replace(' ', "_") };
-    let mut rows = vec![HEADER.map(str::to_owned)];
-    for plan in report.ports.iter().map(|port| &port.plan) {
-        let port = plan.port.to_string();
-        for (process, listens, reach) in entries(plan, any) {
-            let listens = if listens { "yes" } else { "no" };
-            let name = process.command.short_name();
-            rows.push([
-                port.clone(),
-                process.id.pid.to_string(),
-                user(process.user),
-                uptime(process.uptime),
-                listens.into(),
-                reach.into(),
-                name,
-            ]);
+    let mut all = vec![HEADER.map(str::to_owned)];
+    all.extend(report.ports.iter().flat_map(|port| rows(&port.plan, any)));
+    let widths = (0..HEADER.len()).map(|column| {
+        all.iter()
+            .map(|row| measure_text_width(&row[column]))
+            .max()
+            .unwrap_or(0)
+    });
+    let widths = Vec::from_iter(widths);
+    let mut table = String::new();
+    for [cells @ .., name] in &all {
+        for (cell, width) in cells.iter().zip(&widths) {
+            table += &pad_str(cell, width + GAP, Alignment::Left, None);
         }
-        let owners: BTreeSet<String> = (plan.unheld.iter().filter(|_| any))
-            .map(|listener| listener.user.map_or("?".to_owned(), user))
-            .collect();
+        table += &format!("{name}\n");
+    }
+    table
+}
+
+/// A row for each service and, under `--any`, for each other listener.
+pub fn rows(plan: &Plan, any: bool) -> Vec<Row> {
+    let port = plan
+        .aim
+        .port()
+        .map_or("-".to_owned(), |port| port.to_string());
+    let mut rows = Vec::new();
+    for root in plan.roots() {
+        let reach = if root.matched_by == Match::Listener {
+            "--any"
+        } else {
+            "default"
+        };
+        rows.push(row(&port, &root.process, root.listens, reach));
+    }
+    if any {
+        let spared = plan.spared.values().filter(|spared| spared.listens);
+        rows.extend(spared.map(|spared| row(&port, &spared.process, true, "spared")));
+        let owners = plan
+            .unreadable()
+            .map(|holding| holding.owner.as_ref().map_or("?".to_owned(), user))
+            .collect::<BTreeSet<_>>();
         rows.extend(
             owners
                 .iter()
                 .map(|owner| [&port, "?", owner, "?", "yes", "unreadable", "?"].map(str::to_owned)),
         );
     }
-    let widths: [usize; 6] = std::array::from_fn(|column| {
-        rows.iter()
-            .map(|row| measure_text_width(&row[column]))
-            .max()
-            .unwrap_or(0)
-    });
-    let line = |row: &[String; 7]| -> String {
-        let cells = row
-            .iter()
-            .zip(widths)
-            .map(|(cell, width)| pad_str(cell, width + 2, Alignment::Left, None));
-        format!("{}{}\n", cells.collect::<String>(), row[6])
-    };
-    rows.iter().map(line).collect()
+    rows
 }
 
-/// Each listed process, whether it listens, and what it takes to stop it. Workers go with their master.
-pub fn entries(plan: &Plan, any: bool) -> Vec<(&Process, bool, &'static str)> {
-    let services = plan.services().map(|target| {
-        (
-            &*target.process,
-            target.listens,
-            if target.matched_by == Match::Listener {
-                "--any"
-            } else {
-                "default"
-            },
-        )
-    });
-    let spared = plan.spared.values().filter(|spared| any && spared.listens);
-    services
-        .chain(spared.map(|spared| (&*spared.process, true, "spared")))
-        .collect()
+fn row(port: &str, process: &Process, listens: bool, reach: &str) -> Row {
+    [
+        port.to_owned(),
+        process.id.pid.to_string(),
+        user(&process.user),
+        uptime(process.stat.uptime),
+        if listens { "yes" } else { "no" }.to_owned(),
+        reach.to_owned(),
+        process.command.short_name(),
+    ]
+}
+
+fn user(user: &User) -> String {
+    user.name.replace(' ', "_")
 }
 
 fn uptime(uptime: Duration) -> String {

@@ -1,178 +1,202 @@
 //! What a long wait shows: live lines on a terminal, and a plain line now and then in a log.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
-use console::{Term, truncate_str};
+use console::{Term, measure_text_width, truncate_str};
 
-use super::Line;
-use crate::cli::{Settings, Verbosity};
-use crate::report::Subject;
-use crate::sys::{self, Side};
+use super::line::Line;
+use super::words::{self, count};
+use crate::cli::{Job, Settings, Verbosity};
+use crate::model::Aim;
+use crate::report::{Rhythm, Subject, Traffic};
 
-/// The first tick, and the time between ticks. A stop that is over at once shows nothing.
-const LIVE: (Duration, Duration) = (Duration::from_millis(300), Duration::from_secs(1));
-const LOG: (Duration, Duration) = (Duration::from_secs(5), Duration::from_secs(10));
-/// The kernel walks all its sockets to count, so a count that has long stood still is taken less often.
-const MAX_COUNT_REST: Duration = Duration::from_secs(5);
+/// A stop that is over at once shows nothing.
+const LIVE: Rhythm = Rhythm {
+    first: Duration::from_millis(300),
+    every: Duration::from_secs(1),
+};
+const LOG: Rhythm = Rhythm {
+    first: Duration::from_secs(5),
+    every: Duration::from_secs(10),
+};
 const ERASE_BELOW: &str = "\r\x1b[J";
+const CURSOR_UP: &str = "\x1b[A";
+/// A name that is cut to less than this says nothing.
+const MIN_NAME_WIDTH: usize = 4;
 
+/// When a wait should show itself, if at all.
+pub fn rhythm(settings: &Settings) -> Option<Rhythm> {
+    let is_wanted = settings.job == Job::Stop && settings.verbosity > Verbosity::Quiet;
+    is_wanted.then(|| if terminal().is_some() { LIVE } else { LOG })
+}
+
+fn terminal() -> Option<Term> {
+    let is_dumb = std::env::var_os("TERM").is_some_and(|name| name == "dumb");
+    (!is_dumb && Term::stderr().is_term()).then(Term::stderr)
+}
+
+/// The state of the wait, as last told.
+#[derive(Default)]
 pub struct Progress {
-    terminal: Option<Term>,
-    is_wanted: bool,
+    since: Option<Instant>,
     timeout: Duration,
-    since: Instant,
-    due: Option<Instant>,
-    /// The names of the targets still alive on each port.
-    waiting: BTreeMap<u16, Vec<String>>,
-    connections: Option<BTreeMap<u16, usize>>,
-    last_change: Instant,
-    next_count: Instant,
+    waiting: BTreeMap<Aim, Wait>,
+    /// Absent until the first tick.
+    traffic: Option<BTreeMap<Aim, Traffic>>,
     is_drawn: bool,
 }
 
+/// The targets of one aim that are still alive.
+struct Wait {
+    label: String,
+    /// The name of the oldest, which is the master of the rest.
+    name: String,
+    others: usize,
+}
+
+struct Figures {
+    used: u64,
+    left: u64,
+    traffic: Option<Traffic>,
+}
+
 impl Progress {
-    pub fn new(settings: &Settings) -> Self {
-        let is_dumb = std::env::var_os("TERM").is_some_and(|name| name == "dumb");
-        Self {
-            terminal: Some(Term::stderr()).filter(|terminal| terminal.is_term() && !is_dumb),
-            is_wanted: settings.verbosity > Verbosity::Quiet,
-            timeout: settings.policy.timeout,
-            since: Instant::now(),
-            due: None,
-            waiting: BTreeMap::new(),
-            connections: None,
-            last_change: Instant::now(),
-            next_count: Instant::now(),
-            is_drawn: false,
+    /// Takes in who is still alive. On a terminal a change shows at once; a log keeps its pace.
+    pub fn update(
+        &mut self,
+        since: Instant,
+        timeout: Duration,
+        mut subjects: Vec<Subject>,
+        settings: &Settings,
+    ) {
+        if self.since.replace(since) != Some(since) {
+            self.traffic = None;
         }
-    }
-
-    pub fn due(&self) -> Option<Instant> {
-        self.due
-    }
-
-    pub fn update(&mut self, since: Instant, mut subjects: Vec<Subject>) {
-        self.since = since;
+        self.timeout = timeout;
         self.waiting.clear();
-        // The oldest is the master, whose name stands for the rest.
         subjects.sort_by_key(|subject| subject.process.id.started);
-        for subject in subjects {
-            for port in subject.ports {
+        for subject in &subjects {
+            for &aim in &subject.aims {
+                let first = || Wait {
+                    label: words::aims(&[aim], settings),
+                    name: subject.process.command.short_name(),
+                    others: 0,
+                };
                 self.waiting
-                    .entry(port)
-                    .or_default()
-                    .push(subject.process.command.short_name());
+                    .entry(aim)
+                    .and_modify(|wait| wait.others += 1)
+                    .or_insert_with(first);
             }
         }
-        let first = since + self.rhythm().0;
-        // On a terminal a change shows at once; a log keeps its pace.
-        let due = if self.terminal.is_some() {
-            first
-        } else {
-            self.due.unwrap_or(first)
-        };
-        self.due = (self.is_wanted && !self.waiting.is_empty()).then_some(due);
-        if self.due.is_none() {
-            self.erase();
+        if self.traffic.is_some()
+            && let Some(terminal) = terminal()
+        {
+            self.draw(&terminal);
         }
     }
 
     /// Draws the live lines, or returns the lines for a log.
-    pub fn tick(&mut self) -> Vec<Line> {
-        self.count_connections();
-        let used = self.since.elapsed();
-        let period = self.rhythm().1.as_secs();
-        self.due = Some(self.since + Duration::from_secs((used.as_secs() / period + 1) * period));
-        let Some(terminal) = &self.terminal else {
-            return self
-                .waiting
-                .iter()
-                .map(|(&port, names)| Line::Progress(self.line(port, names, used, usize::MAX)))
-                .collect();
+    pub fn tick(&mut self, traffic: BTreeMap<Aim, Traffic>) -> Vec<Line> {
+        self.traffic = Some(traffic);
+        let Some(terminal) = terminal() else {
+            return self.lines(usize::MAX).map(Line::Progress).collect();
         };
-        let (rows, columns) = terminal.size();
-        // A line that wraps, or a block that scrolls out of sight, could not be erased.
-        let shown = self
-            .waiting
-            .iter()
-            .take(usize::from(rows).saturating_sub(1).max(1));
-        let lines: Vec<String> = shown
-            .map(|(&port, names)| {
-                self.line(port, names, used, usize::from(columns).saturating_sub(1))
-            })
-            .collect();
-        // The cursor rests at the top, so a service that logs to this terminal loses none of its lines.
-        let back_up: String = "\x1b[A".repeat(lines.len().saturating_sub(1));
-        let _ = io::stderr()
-            .write_all(format!("{ERASE_BELOW}{}{back_up}\r", lines.join("\n")).as_bytes());
-        self.is_drawn = true;
+        self.draw(&terminal);
         Vec::new()
     }
 
+    /// Makes room for another line.
     pub fn erase(&mut self) {
         if std::mem::take(&mut self.is_drawn) {
             let _ = io::stderr().write_all(ERASE_BELOW.as_bytes());
         }
     }
 
-    fn rhythm(&self) -> (Duration, Duration) {
-        if self.terminal.is_some() { LIVE } else { LOG }
+    fn draw(&mut self, terminal: &Term) {
+        let (rows, columns) = terminal.size();
+        // A line that wraps, or a block that scrolls out of sight, could not be erased.
+        let lines = self.lines(usize::from(columns).saturating_sub(1));
+        let lines = lines
+            .take(usize::from(rows).saturating_sub(1).max(1))
+            .collect::<Vec<_>>();
+        // The cursor rests at the top, so a service that logs to this terminal loses none of its
+        // lines.
+        let back_up = CURSOR_UP.repeat(lines.len().saturating_sub(1));
+        let _ = io::stderr()
+            .write_all(format!("{ERASE_BELOW}{}{back_up}\r", lines.join("\n")).as_bytes());
+        self.is_drawn = !lines.is_empty();
     }
 
-    fn count_connections(&mut self) {
-        let now = Instant::now();
-        if now < self.next_count {
-            return;
-        }
-        let ports: BTreeSet<u16> = self.waiting.keys().copied().collect();
-        let connections = sys::sockets(Side::Serving, &ports).ok().map(|sockets| {
-            let mut counts: BTreeMap<u16, usize> = ports.iter().map(|&port| (port, 0)).collect();
-            sockets
-                .iter()
-                .for_each(|socket| *counts.entry(socket.local.port()).or_default() += 1);
-            counts
-        });
-        if connections != self.connections {
-            (self.connections, self.last_change) = (connections, now);
-        }
-        self.next_count = now + ((now - self.last_change) / 8).min(MAX_COUNT_REST);
-    }
-
-    fn line(&self, port: u16, names: &[String], used: Duration, width: usize) -> String {
-        let name = match names {
-            [name] => name.clone(),
-            _ => format!("{} +{}", names[0], names.len() - 1),
-        };
+    fn lines(&self, width: usize) -> impl Iterator<Item = String> {
+        let used = self.since.map_or(Duration::ZERO, |since| since.elapsed());
         let left = self.timeout.saturating_sub(used).as_secs_f64().ceil() as u64;
-        let open = self
-            .connections
-            .as_ref()
-            .and_then(|counts| counts.get(&port).copied());
-        fit(port, &name, used.as_secs(), left, open, width)
+        self.waiting.iter().map(move |(aim, wait)| {
+            let traffic = self
+                .traffic
+                .as_ref()
+                .and_then(|traffic| traffic.get(aim))
+                .copied();
+            fit(
+                wait,
+                &Figures {
+                    used: used.as_secs(),
+                    left,
+                    traffic,
+                },
+                width,
+            )
+        })
     }
 }
 
 /// In a narrow window the words go first, then the name; the figures go last.
-fn fit(port: u16, name: &str, used: u64, left: u64, open: Option<usize>, width: usize) -> String {
-    let noun = if open == Some(1) {
-        "connection"
+fn fit(wait: &Wait, figures: &Figures, width: usize) -> String {
+    let Figures {
+        used,
+        left,
+        traffic,
+    } = figures;
+    let name = if wait.others == 0 {
+        wait.name.clone()
     } else {
-        "connections"
+        format!("{} +{}", wait.name, wait.others)
     };
-    let open = open.map_or("?".to_owned(), |count| count.to_string());
-    let full =
-        format!("port {port}: waiting for {name}: {used}s used, {left}s left, {open} {noun} open");
-    if console::measure_text_width(&full) <= width {
+    let (in_words, in_brief) = traffic.map(describe).unwrap_or_default();
+    let full = format!(
+        "{}: waiting for {name}: {used}s used, {left}s left{in_words}",
+        wait.label
+    );
+    if measure_text_width(&full) <= width {
         return full;
     }
-    let figures = format!("{used}s, {left}s left, {open} conn");
-    let brief = match width.checked_sub(format!("{port}  {figures}").len()) {
-        Some(room @ 4..) => format!("{port} {} {figures}", truncate_str(name, room, "~")),
-        _ => format!("{port} {figures}"),
+    let label = wait.label.trim_start_matches("port ");
+    let figures = format!("{used}s, {left}s left{in_brief}");
+    let brief = match width.checked_sub(measure_text_width(&format!("{label}  {figures}"))) {
+        Some(room @ MIN_NAME_WIDTH..) => {
+            format!("{label} {} {figures}", truncate_str(&name, room, "~"))
+        }
+        _ => format!("{label} {figures}"),
     };
     truncate_str(&brief, width, "").into_owned()
+}
+
+/// The traffic in words, and in brief.
+fn describe(traffic: Traffic) -> (String, String) {
+    let Some(in_flight) = traffic.in_flight else {
+        return (
+            format!(", {} open", count(traffic.open, "connection")),
+            format!(", {} conn", traffic.open),
+        );
+    };
+    let idle = traffic.open - in_flight;
+    let in_words = format!(
+        ", {} in flight, {}",
+        count(in_flight, "request"),
+        count(idle, "idle connection")
+    );
+    (in_words, format!(", {in_flight} req, {idle} idle"))
 }
 
 #[cfg(test)]
@@ -181,19 +205,32 @@ mod tests {
 
     #[test]
     fn a_line_fits_any_width_and_keeps_its_figures_longest() {
-        let line = |width| fit(8080, "java 注文サービス.jar", 12, 78, Some(3), width);
-        for width in 0..100 {
+        let wait = Wait {
+            label: "port 8080".into(),
+            name: "java 注文サービス.jar".into(),
+            others: 0,
+        };
+        let figures = Figures {
+            used: 12,
+            left: 78,
+            traffic: Some(Traffic {
+                open: 4,
+                in_flight: Some(3),
+            }),
+        };
+        let line = |width| fit(&wait, &figures, width);
+        for width in 0..120 {
             assert!(
-                console::measure_text_width(&line(width)) <= width,
+                measure_text_width(&line(width)) <= width,
                 "{width}: {}",
                 line(width)
             );
         }
         assert_eq!(
-            line(99),
-            "port 8080: waiting for java 注文サービス.jar: 12s used, 78s left, 3 connections open"
+            line(120),
+            "port 8080: waiting for java 注文サービス.jar: 12s used, 78s left, 3 requests in flight, 1 idle connection"
         );
-        assert_eq!(line(39), "8080 java 注文サ~ 12s, 78s left, 3 conn");
-        assert_eq!(line(26), "8080 12s, 78s left, 3 conn");
+        assert_eq!(line(46), "8080 java 注文サ~ 12s, 78s left, 3 req, 1 idle");
+        assert_eq!(line(33), "8080 12s, 78s left, 3 req, 1 idle");
     }
 }

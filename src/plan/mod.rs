@@ -1,256 +1,244 @@
 //! Who is stopped. Pure: a snapshot goes in, and the plan that `--dry-run` prints comes out.
+//!
+//! `evidence` says who serves and who declares, `exclusions` who is never touched, `matches` who
+//! is the service, and `services` which match is asked and who is waited for. Where nothing
+//! matches, `doubts` says who might yet.
 
-mod spare;
+mod doubts;
+mod evidence;
+mod exclusions;
+mod matches;
+mod services;
 #[cfg(test)]
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::{Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 
-pub use spare::Reason;
-use spare::Rules;
+pub use doubts::{Doubt, Phase};
+pub use evidence::Holding;
+pub use exclusions::Reason;
+pub use matches::Match;
+pub use services::{Role, Target};
 
-use crate::model::command::Kind;
-use crate::model::declare::Source;
-use crate::model::snapshot::{Identity, Process, Snapshot, Socket};
+use crate::model::{Aim, Identity, Kind, Process, Query, Snapshot, Socket, SocketState, Source};
+use evidence::Evidence;
+use matches::Verdicts;
+use services::Services;
 
-#[derive(Clone, Copy, Default)]
-pub struct Reach {
-    pub any: bool,
-    pub tree: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Match {
-    Declared(Source),
-    /// Listens without declaring, under `--any`.
-    Listener,
-    /// Descends from a target and holds the listening socket.
-    Inherited,
-    /// Descends from a listening target and runs the same program.
-    Worker,
-    /// Descends from a target, under `--tree`.
-    Tree,
-}
-
-/// When a target gets the polite signal. If ports disagree about a process, the earlier variant wins.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Role {
-    /// Only if its master does not stop it.
-    Worker { master: Identity },
-    /// At once.
-    Service,
-    /// Once the service has gone.
-    Offspring,
-}
-
-#[derive(Clone, Debug)]
-pub struct Target {
-    pub process: Arc<Process>,
-    pub matched_by: Match,
-    pub role: Role,
-    pub listens: bool,
-}
-
+/// A process that bears on the port, and is left alone.
 #[derive(Clone, Debug)]
 pub struct Spared {
     pub process: Arc<Process>,
     pub reason: Reason,
     pub listens: bool,
+    /// Whether someone might have expected it to be stopped, so that it is named even without `-v`.
+    pub is_surprising: bool,
 }
 
+/// What to do about one port, or about a name alone.
 #[derive(Clone, Debug)]
 pub struct Plan {
-    pub port: u16,
-    pub targets: BTreeMap<Identity, Target>,
+    pub aim: Aim,
+    services: Services,
     pub spared: BTreeMap<Identity, Spared>,
-    /// Every listener on the port at the scan.
-    pub listeners: Vec<Socket>,
-    /// Those of them that a target holds.
-    pub service_sockets: Vec<Socket>,
-    /// Those of them whose holder gstop cannot read.
-    pub unheld: Vec<Socket>,
+    /// The sockets by which the port is served.
+    pub holdings: Vec<Holding>,
+    /// The children that a root which is only a script will leave behind.
+    pub other_children: Vec<Arc<Process>>,
+    /// What may be the service, if nothing matches and nothing holds the port.
+    pub doubts: Vec<Doubt>,
 }
 
 impl Plan {
-    pub fn new(snapshot: &Snapshot, port: u16, reach: Reach) -> Self {
-        let rules = Rules::new(snapshot, port);
-        let listeners: Vec<Socket> = snapshot.listeners_on(port).cloned().collect();
-        let unheld: Vec<Socket> = listeners
-            .iter()
-            .filter(|listener| snapshot.is_unheld(listener))
-            .cloned()
-            .collect();
-        let mut plan = Self {
-            port,
-            targets: BTreeMap::new(),
-            spared: BTreeMap::new(),
-            listeners,
-            service_sockets: Vec::new(),
-            unheld,
-        };
-        for process in snapshot.processes.values() {
-            let declared = snapshot.declaration(process, port).map(Match::Declared);
-            if let Some(matched_by) = declared
-                .or_else(|| (reach.any && rules.listens(process)).then_some(Match::Listener))
-            {
-                plan.admit(&rules, process, matched_by, Role::Service);
-            }
-        }
-        let masters: Vec<(Identity, Identity)> = (plan.targets.values())
-            .filter_map(|target| {
-                Some((
-                    target.process.id,
-                    plan.master(snapshot, &target.process)?.id,
-                ))
-            })
-            .collect();
-        for (worker, master) in masters {
-            plan.targets
-                .entry(worker)
-                .and_modify(|target| target.role = Role::Worker { master });
-        }
-        plan.adopt(&rules, snapshot, reach);
-        plan
-    }
-
-    /// Takes in the descendants that have been added to the snapshot since the plan was made.
-    pub fn extend(&mut self, snapshot: &Snapshot, reach: Reach) {
-        if snapshot
-            .processes
-            .values()
-            .any(|process| self.descends_from_target(snapshot, process) && !self.knows(process))
+    /// Applies the rules to a snapshot.
+    pub fn new(snapshot: &Snapshot, query: &Query, aim: Aim) -> Self {
+        let evidence = Evidence::new(snapshot, query, aim);
+        let verdicts = Verdicts::new(&evidence);
+        let services = Services::new(&evidence, &verdicts);
+        let mut spared = BTreeMap::new();
+        for (process, reason) in verdicts
+            .spared()
+            .filter(|(process, _)| services.get(process.id).is_none())
         {
-            self.adopt(&Rules::new(snapshot, self.port), snapshot, reach);
+            let is_surprising = is_surprising(&evidence, process, reason);
+            let entry = Spared {
+                process: Arc::clone(process),
+                reason,
+                listens: evidence.listens(process),
+                is_surprising,
+            };
+            spared.insert(process.id, entry);
+        }
+        let is_idle = services.all().next().is_none() && evidence.holdings.is_empty();
+        Self {
+            aim,
+            other_children: other_children(&evidence, &services),
+            doubts: if is_idle {
+                doubts::find(&evidence)
+            } else {
+                Vec::new()
+            },
+            services,
+            spared,
+            holdings: evidence.holdings,
         }
     }
 
-    /// The targets that get the polite signal at once.
-    pub fn services(&self) -> impl Iterator<Item = &Target> {
-        self.targets
-            .values()
-            .filter(|target| target.role == Role::Service)
+    /// A plan for each aim of the query; for a list of all ports, for each one in use.
+    pub fn for_each_aim(snapshot: &Snapshot, query: &Query) -> Vec<Self> {
+        let mut aims = BTreeSet::from_iter(query.aims());
+        if aims.is_empty() {
+            aims.extend(
+                snapshot
+                    .processes
+                    .values()
+                    .filter_map(|process| Some(Aim::Port(process.claim?.port))),
+            );
+            aims.extend(
+                snapshot
+                    .sockets
+                    .iter()
+                    .map(|socket| Aim::Port(socket.local.port())),
+            );
+        }
+        aims.into_iter()
+            .map(|aim| Self::new(snapshot, query, aim))
+            .collect()
     }
 
-    fn adopt(&mut self, rules: &Rules<'_>, snapshot: &Snapshot, reach: Reach) {
-        for process in snapshot.processes.values() {
-            if self.knows(process) {
-                continue;
-            }
-            let listens = rules.listens(process);
-            if let Some((matched_by, role)) = self.kinship(rules, snapshot, process, reach) {
-                self.admit(rules, process, matched_by, role);
-            } else if listens || snapshot.clients.contains(&(self.port, process.id.pid)) {
-                let reason = rules.exclusion(process).unwrap_or(Reason::Undeclared);
-                self.spared.insert(
-                    process.id,
-                    Spared {
-                        process: Arc::clone(process),
-                        reason,
-                        listens,
-                    },
-                );
-            }
+    /// A plan with nothing in it, for when gstop could not look.
+    pub fn empty(aim: Aim) -> Self {
+        Self {
+            aim,
+            services: Services::default(),
+            spared: BTreeMap::new(),
+            holdings: Vec::new(),
+            other_children: Vec::new(),
+            doubts: Vec::new(),
         }
-        let is_served = |socket: &&Socket| {
-            snapshot
-                .holders(socket.id)
-                .any(|holder| self.targets.contains_key(&holder.id))
-        };
-        self.service_sockets = self.listeners.iter().filter(is_served).cloned().collect();
     }
 
-    fn kinship(
-        &self,
-        rules: &Rules<'_>,
-        snapshot: &Snapshot,
-        process: &Process,
-        reach: Reach,
-    ) -> Option<(Match, Role)> {
-        if self.targets.is_empty() {
-            return None;
+    /// This plan, with JVMs that are already shutting down as its targets. They must not be
+    /// signalled.
+    pub fn awaiting<'a>(self, closing: impl Iterator<Item = &'a Doubt>) -> Self {
+        Self {
+            services: Services::of_closing(closing),
+            ..self
         }
-        // When a service restarts itself, what gstop's callers start is not the service's.
-        let nearest = snapshot.ancestors(process).find(|ancestor| {
-            self.targets.contains_key(&ancestor.id) || rules.is_caller(ancestor)
-        })?;
-        self.targets.get(&nearest.id)?;
+    }
 
-        let master = self.master(snapshot, process);
-        let worker = master.map(|master| Role::Worker { master: master.id });
-        if rules.listens(process) {
-            return Some((Match::Inherited, worker.unwrap_or(Role::Service)));
-        }
-        let is_worker = master.is_some_and(|master| match process.claim {
-            Some(claim) if claim.source != Source::Environment => claim.port == self.port,
-            // A JVM forks no workers: the JVMs that it starts are jobs of their own.
-            _ => process.command.kind != Kind::Jvm && process.command.same_program(&master.command),
+    /// Takes in the members that a later snapshot shows.
+    pub fn adopt(&mut self, later: &Snapshot, query: &Query) {
+        let evidence = Evidence::new(later, query, self.aim);
+        self.services.adopt(&evidence, &Verdicts::new(&evidence));
+        self.spared.retain(|&id, _| self.services.get(id).is_none());
+    }
+
+    /// The roots and their members.
+    pub fn targets(&self) -> impl Iterator<Item = &Target> {
+        self.services.all()
+    }
+
+    /// The target with this identity.
+    pub fn target(&self, id: Identity) -> Option<&Target> {
+        self.services.get(id)
+    }
+
+    /// Whether there is anything to stop.
+    pub fn has_targets(&self) -> bool {
+        self.targets().next().is_some()
+    }
+
+    /// The targets that get the polite signal first.
+    pub fn roots(&self) -> impl Iterator<Item = &Target> {
+        self.targets().filter(|target| target.role == Role::Root)
+    }
+
+    /// A root and its members.
+    pub fn service_of(&self, root: Identity) -> impl Iterator<Item = &Target> {
+        self.targets().filter(move |target| target.root() == root)
+    }
+
+    /// The listeners and bound sockets that a target holds. They show the service's address.
+    pub fn service_sockets(&self) -> impl Iterator<Item = &Socket> {
+        let own = self.holdings.iter().filter(|holding| {
+            holding
+                .holders
+                .iter()
+                .any(|holder| self.target(holder.id).is_some())
         });
-        match worker {
-            Some(role) if is_worker => Some((Match::Worker, role)),
-            _ => reach.tree.then_some((Match::Tree, Role::Offspring)),
-        }
+        own.map(|holding| &holding.socket)
+            .filter(|socket| socket.state != SocketState::Established)
     }
 
-    /// The topmost listening target above a process that runs the same executable.
-    fn master<'a>(&self, snapshot: &'a Snapshot, process: &Process) -> Option<&'a Arc<Process>> {
-        let is_master = |ancestor: &&Arc<Process>| -> bool {
-            self.targets
-                .get(&ancestor.id)
-                .is_some_and(|target| target.listens)
-                && ancestor.command.same_executable(&process.command)
-        };
-        snapshot.ancestors(process).filter(is_master).last()
-    }
-
-    /// The only way into `targets`, so that no match gets past the exclusions.
-    fn admit(&mut self, rules: &Rules<'_>, process: &Arc<Process>, matched_by: Match, role: Role) {
-        let (id, listens, process) = (process.id, rules.listens(process), Arc::clone(process));
-        if let Some(reason) = rules.exclusion(&process) {
-            self.spared.insert(
-                id,
-                Spared {
-                    process,
-                    reason,
-                    listens,
-                },
-            );
-        } else {
-            self.targets.insert(
-                id,
-                Target {
-                    process,
-                    matched_by,
-                    role,
-                    listens,
-                },
+    /// Where the service's connections arrive. A wildcard stands for an address that is not known.
+    pub fn addresses(&self) -> BTreeSet<SocketAddr> {
+        let mut addresses = self
+            .service_sockets()
+            .map(|socket| socket.local)
+            .collect::<BTreeSet<_>>();
+        if addresses.is_empty() {
+            let claimed = self
+                .roots()
+                .filter_map(|root| Some(root.process.claim?.port));
+            let ports = self
+                .aim
+                .port()
+                .map_or_else(|| Vec::from_iter(claimed), |port| vec![port]);
+            addresses.extend(
+                ports
+                    .into_iter()
+                    .map(|port| SocketAddr::from((Ipv6Addr::UNSPECIFIED, port))),
             );
         }
+        addresses
     }
 
-    fn descends_from_target(&self, snapshot: &Snapshot, process: &Process) -> bool {
-        snapshot
-            .ancestors(process)
-            .any(|ancestor| self.targets.contains_key(&ancestor.id))
-    }
-
-    fn knows(&self, process: &Process) -> bool {
-        self.targets.contains_key(&process.id) || self.spared.contains_key(&process.id)
+    /// The listeners whose holder gstop cannot read.
+    pub fn unreadable(&self) -> impl Iterator<Item = &Holding> {
+        self.holdings
+            .iter()
+            .filter(|holding| holding.holders.is_empty() && holding.socket.listens())
     }
 }
 
-/// Every port that the snapshot has a claim or a listener for.
-pub fn ports_in_use(snapshot: &Snapshot) -> BTreeSet<u16> {
-    let claimed = snapshot
-        .processes
-        .values()
-        .filter_map(|process| Some(process.claim?.port));
-    claimed
-        .chain(
-            snapshot
-                .listeners
-                .iter()
-                .map(|listener| listener.local.port()),
-        )
-        .collect()
+fn is_surprising(evidence: &Evidence<'_>, process: &Process, reason: Reason) -> bool {
+    let snapshot = evidence.snapshot;
+    match reason {
+        Reason::Bystander => true,
+        Reason::Caller => {
+            let is_part_of_this_run = snapshot.is_self_or_ancestor(process)
+                || snapshot.pipeline.contains(&process.id.pid);
+            evidence.declares(process) && !is_part_of_this_run
+        }
+        // With a port, a manager that holds it is an error of its own.
+        Reason::Manager => evidence.aim == Aim::Name,
+        _ => false,
+    }
+}
+
+fn other_children(evidence: &Evidence<'_>, services: &Services) -> Vec<Arc<Process>> {
+    let snapshot = evidence.snapshot;
+    let is_mere_script = |target: &Target| {
+        let is_script = matches!(target.process.command.kind, Kind::Shell | Kind::Interpreter);
+        is_script
+            && !evidence.serves(&target.process)
+            && target.matched_by != Match::Claim(Source::Environment)
+    };
+    let scripts = services
+        .all()
+        .filter(|target| target.role == Role::Root && is_mere_script(target))
+        .map(Target::root)
+        .collect::<BTreeSet<_>>();
+    let children = snapshot.processes.values().filter(|process| {
+        let parent = snapshot
+            .parent(process)
+            .and_then(|parent| services.get(parent.id));
+        parent.is_some_and(|parent| scripts.contains(&parent.root()))
+            && services.get(process.id).is_none()
+            && !evidence.is_caller(process)
+    });
+    children.cloned().collect()
 }

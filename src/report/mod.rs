@@ -1,54 +1,130 @@
-//! What happens during a run, for the output to tell.
+//! What a run has to tell, as data. `output` words it.
 
+mod advice;
+mod diagnosis;
+mod event;
+mod failure;
+
+use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use nix::sys::signal::Signal;
 
-use crate::model::managers::Restarter;
-use crate::model::snapshot::Process;
-use crate::plan::Plan;
-use crate::stop::schedule::Fate;
-use crate::verify::verdict::Report;
+pub use advice::{Remedy, Restarter, StopCommand};
+pub use diagnosis::{Activity, Culprit, Diagnosis, Finding, Hang, Hook, Stack};
+pub use event::{Emit, Event, Notice, Rhythm, Step, Subject, Traffic};
+pub use failure::{Failure, Survivor};
 
-/// A target, with the ports that it matched.
-#[derive(Clone)]
-pub struct Subject {
-    pub process: Arc<Process>,
-    pub ports: Vec<u16>,
+use crate::model::{Identity, Process};
+use crate::plan::Plan;
+
+/// How the wait for one target ended. Times count from the first signal.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fate {
+    Exited {
+        after: Duration,
+    },
+    Killed {
+        after: Duration,
+    },
+    /// Alive at a timeout that no SIGKILL follows.
+    TimedOut,
+    SurvivedKill,
+    /// gstop may not signal it, or the root of its service.
+    Denied,
 }
 
-pub enum Event {
-    Planned(Plan),
-    Asked {
-        subject: Subject,
-        signal: Signal,
-    },
-    /// The process ignores this signal; it got the fallback, if there is one.
-    Ignored {
-        subject: Subject,
-        signal: Signal,
-        fallback: Option<Signal>,
-    },
-    /// The clock runs from `since`, and these are the targets still alive.
-    Waiting {
-        since: Instant,
-        subjects: Vec<Subject>,
-    },
-    KillIsNear {
-        subject: Subject,
-        left: Duration,
-    },
-    Killed(Subject),
-    Concluded {
-        subject: Subject,
-        fate: Fate,
-    },
-    MayRestart {
-        port: u16,
-        restarter: Restarter,
-    },
-    /// A finding from outside the stop itself, as lines that are safe to print.
-    Diagnosis(Vec<String>),
-    Finished(Report),
+/// What became of the requests that were in flight at the polite signal.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Requests {
+    pub answered: usize,
+    pub unanswered: usize,
+    /// When the last unanswered one was closed.
+    pub lost_after: Duration,
+}
+
+/// What a port or a run comes to. The highest of a run's ports decides its exit status.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Outcome {
+    NotRunning,
+    Running,
+    Stopped,
+    Killed,
+    Failed,
+}
+
+/// The result for one port, or for a name alone.
+pub struct PortReport {
+    pub plan: Plan,
+    /// No entry for a target that gstop did not wait for to the end.
+    pub fates: BTreeMap<Identity, Fate>,
+    /// What was sent to each target, but for SIGCONT.
+    pub signals: BTreeMap<Identity, Vec<Signal>>,
+    /// Absent where gstop cannot tell.
+    pub requests: Option<Requests>,
+    /// Whether gstop has warned of a restarter.
+    pub may_restart: bool,
+    pub failures: Vec<Failure>,
+}
+
+impl From<Plan> for PortReport {
+    fn from(plan: Plan) -> Self {
+        Self {
+            plan,
+            fates: BTreeMap::new(),
+            signals: BTreeMap::new(),
+            requests: None,
+            may_restart: false,
+            failures: Vec::new(),
+        }
+    }
+}
+
+impl PortReport {
+    /// What the port comes to.
+    pub fn outcome(&self) -> Outcome {
+        if !self.failures.is_empty() {
+            Outcome::Failed
+        } else if !self.plan.has_targets() {
+            Outcome::NotRunning
+        } else if self.fates.is_empty() {
+            Outcome::Running
+        } else if self.has_kill() {
+            Outcome::Killed
+        } else {
+            Outcome::Stopped
+        }
+    }
+
+    /// Whether a target ended by SIGKILL.
+    pub fn has_kill(&self) -> bool {
+        self.fates
+            .values()
+            .any(|fate| matches!(fate, Fate::Killed { .. }))
+    }
+}
+
+/// The result of a run.
+pub struct Report {
+    pub ports: Vec<PortReport>,
+    /// What kept gstop from looking at the host. Every port has then failed by it.
+    pub error: Option<String>,
+    pub interrupted_by: Option<Signal>,
+    /// The processes that gstop gave up reading.
+    pub unresponsive: Vec<Arc<Process>>,
+}
+
+impl Report {
+    /// What the run comes to.
+    pub fn outcome(&self) -> Outcome {
+        if self.error.is_some() {
+            return Outcome::Failed;
+        }
+        self.ports
+            .iter()
+            .map(PortReport::outcome)
+            .max()
+            .unwrap_or(Outcome::NotRunning)
+    }
 }

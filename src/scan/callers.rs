@@ -1,99 +1,119 @@
-//! The evidence that a process is one of gstop's callers.
+//! The evidence that two processes run one script, or that a process is in gstop's pipeline.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::path::PathBuf;
 
-use crate::model::command::Kind;
-use crate::model::snapshot::{Pid, Process, Snapshot};
-use crate::sys::{self, Table};
+use anyhow::Result;
 
-/// A shell forks a pipeline's members one after another, so they lie this close in the table.
-const NEIGHBOURS: usize = 32;
+use super::Look;
+use super::reader::Part;
+use crate::model::text::file_name;
+use crate::model::{Pid, Snapshot};
+use crate::sys;
 
-pub fn trace(snapshot: &mut Snapshot, table: &Table) {
-    snapshot.script_files = script_files(snapshot);
-    snapshot.pipeline = pipeline(snapshot, table);
+/// The pipes on a process's standard input, output and error.
+type Pipes = [Option<u64>; 3];
+
+/// A way along a pipeline, as the descriptors by which it leaves one process and enters the next.
+struct Direction {
+    leaves: Range<usize>,
+    enters: Range<usize>,
 }
 
-/// Only names that clash are resolved: a path may be on a mount that hangs.
-fn script_files(snapshot: &Snapshot) -> BTreeMap<Pid, PathBuf> {
-    let scripts = || {
-        snapshot
-            .processes
-            .values()
-            .filter(|process| process.command.kind != Kind::Jvm)
-    };
-    let resolve = |process: &Process| -> Option<(Pid, PathBuf)> {
-        Some((
-            process.id.pid,
-            process
-                .folder
-                .as_ref()?
-                .join(process.command.script.as_ref()?)
-                .canonicalize()
-                .ok()?,
-        ))
-    };
-    let mut files: BTreeMap<Pid, PathBuf> = BTreeMap::new();
-    for caller in snapshot
-        .own_line()
-        .filter(|caller| caller.command.script.is_some())
-    {
-        for other in scripts().filter(|other| {
-            other.id != caller.id && other.command.script_name() == caller.command.script_name()
-        }) {
-            files.extend(resolve(caller).into_iter().chain(resolve(other)));
+const DOWNSTREAM: Direction = Direction {
+    leaves: 1..3,
+    enters: 0..1,
+};
+const UPSTREAM: Direction = Direction {
+    leaves: 0..1,
+    enters: 1..2,
+};
+
+impl Look<'_> {
+    /// Traces scripts to their files where the name alone would make two programs one.
+    pub(super) fn add_script_files(&mut self) -> Result<()> {
+        let paths = clashing_paths(&self.snapshot);
+        let files = self.reader.read_each(
+            Part::Files,
+            paths.keys().copied().collect(),
+            move |pid, _| Some((pid, paths[&pid].canonicalize().ok()?)),
+        )?;
+        self.snapshot.script_files.extend(files);
+        Ok(())
+    }
+
+    /// Follows pipes, not the process group: a script shares its group with the services it starts.
+    pub(super) fn add_pipeline(&mut self) -> Result<()> {
+        let own = sys::standard_pipes(self.snapshot.own_pid);
+        if own == [None; 3] {
+            return Ok(());
+        }
+        let holders = self
+            .snapshot
+            .holdings
+            .iter()
+            .map(|&(_, pid)| pid)
+            .collect::<BTreeSet<_>>();
+        let in_doubt =
+            self.select(|process| process.claim.is_none() || !holders.contains(&process.id.pid));
+        let mut others = self.pipes_of(in_doubt.iter().map(|process| process.id.pid).collect())?;
+        if others.is_empty() {
+            return Ok(());
+        }
+        // The pipe may run through processes that are of no other interest.
+        others.extend(self.pipes_of(self.table.neighbours())?);
+        // Each direction on its own: two programs that write to one log are no pipeline.
+        for direction in [DOWNSTREAM, UPSTREAM] {
+            self.snapshot
+                .pipeline
+                .extend(follow(own, &others, &direction));
+        }
+        Ok(())
+    }
+
+    /// The pipes of those processes that have any, but for gstop and its ancestors.
+    fn pipes_of(&mut self, mut pids: Vec<Pid>) -> Result<BTreeMap<Pid, Pipes>> {
+        let callers = self
+            .snapshot
+            .self_and_ancestors()
+            .map(|caller| caller.id.pid)
+            .collect::<BTreeSet<_>>();
+        pids.retain(|pid| !callers.contains(pid));
+        let found = self.reader.read_each(Part::Records, pids, |pid, _| {
+            let pipes = sys::standard_pipes(pid);
+            (pipes != [None; 3]).then_some((pid, pipes))
+        })?;
+        Ok(found.into_iter().collect())
+    }
+}
+
+/// The paths of the scripts that have the file name of one at another path.
+fn clashing_paths(snapshot: &Snapshot) -> BTreeMap<Pid, PathBuf> {
+    let mut by_name = BTreeMap::<&str, BTreeMap<Pid, PathBuf>>::new();
+    for process in snapshot.processes.values() {
+        if let (Some(script), Some(folder)) = (process.command.script_path(), &process.folder) {
+            by_name
+                .entry(file_name(script))
+                .or_default()
+                .insert(process.id.pid, folder.join(script));
         }
     }
-    files
+    by_name.retain(|_, paths| paths.values().min() != paths.values().max());
+    by_name.into_values().flatten().collect()
 }
 
-/// Follows pipes, not the process group: a script shares its group with the services that it starts.
-fn pipeline(snapshot: &Snapshot, table: &Table) -> BTreeSet<Pid> {
-    let own = sys::standard_pipes(snapshot.own_pid);
-    let callers: BTreeSet<Pid> = snapshot.own_line().map(|caller| caller.id.pid).collect();
-    let is_service = |process: &Process| {
-        process
-            .claim
-            .is_some_and(|claim| snapshot.listens(process, claim.port))
-    };
-    let in_doubt = snapshot
-        .processes
-        .values()
-        .filter(|process| !callers.contains(&process.id.pid) && !is_service(process));
-    let with_pipes = |pid: Pid| {
-        Some((pid, sys::standard_pipes(pid))).filter(|(_, pipes)| pipes.iter().any(Option::is_some))
-    };
-    let mut others: BTreeMap<Pid, [Option<u64>; 3]> = match own {
-        [None, None, None] => BTreeMap::new(),
-        _ => in_doubt
-            .filter_map(|process| with_pipes(process.id.pid))
-            .collect(),
-    };
-    if others.is_empty() {
-        return BTreeSet::new();
-    }
-    let position = table.all.partition_point(|&pid| pid < snapshot.own_pid);
-    let neighbours = table
-        .all
+fn follow(own: Pipes, others: &BTreeMap<Pid, Pipes>, direction: &Direction) -> BTreeSet<Pid> {
+    let mut members = BTreeSet::new();
+    let mut open = own[direction.leaves.clone()]
         .iter()
-        .skip(position.saturating_sub(NEIGHBOURS))
-        .take(2 * NEIGHBOURS);
-    others.extend(
-        neighbours
-            .filter(|pid| !callers.contains(pid))
-            .filter_map(|&pid| with_pipes(pid)),
-    );
-
-    // Each direction on its own: two programs that write to one log are no pipeline.
-    let mut members: BTreeSet<Pid> = BTreeSet::new();
-    for (from, to) in [(1..3, 0..1), (0..1, 1..2)] {
-        let mut open: Vec<u64> = own[from.clone()].iter().flatten().copied().collect();
-        while let Some(pipe) = open.pop() {
-            for (&pid, pipes) in &others {
-                if pipes[to.clone()].contains(&Some(pipe)) && members.insert(pid) {
-                    open.extend(pipes[from.clone()].iter().flatten());
-                }
+        .flatten()
+        .copied()
+        .collect::<Vec<_>>();
+    while let Some(pipe) = open.pop() {
+        for (&pid, pipes) in others {
+            if pipes[direction.enters.clone()].contains(&Some(pipe)) && members.insert(pid) {
+                open.extend(pipes[direction.leaves.clone()].iter().flatten());
             }
         }
     }

@@ -1,232 +1,199 @@
-//! Looks at the host, and reads no more of it than the plan needs.
+//! Looks at the host, and reads no more of it than a plan needs.
 
 mod callers;
+mod clients;
+mod family;
+mod holders;
+mod processes;
+mod reader;
 mod sockets;
+mod starters;
+mod supervisors;
+mod table;
+mod workers;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
+use std::time::Instant;
 
 use anyhow::Result;
 
-use crate::model::command::Kind;
-use crate::model::declare;
-use crate::model::managers::{self, Manager};
-use crate::model::snapshot::{Identity, Pid, Process, Snapshot};
-use crate::sys::{self, Side, Table, Text};
+use crate::model::{Identity, Pid, Process, Query, Snapshot, SocketId, Uid, User};
+use crate::sys;
+use reader::Reader;
+pub use sockets::still_open;
+use table::Table;
 
-/// Which holders of the listeners a look must find.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub enum Holders {
-    Declarers,
-    /// Those too of a listener that no declarer accounts for.
-    #[default]
-    Unexplained,
-    /// All, and whatever runs the same program as one of them, since it may be a worker.
-    All,
+/// On a host that keeps forking, no look is ever sure to have seen everything.
+const MAX_UNSTEADY_LOOKS: usize = 3;
+
+/// What the snapshots are for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// A row for each service, without its members.
+    List,
+    Stop,
+    /// A stop that names every local client, even one that could never be a target.
+    VerboseStop,
 }
 
-#[derive(Clone, Copy, Default)]
-pub struct Depth {
-    pub holders: Holders,
-    /// Every local client, even one that could never be a target.
-    pub all_clients: bool,
-}
-
-pub struct Survey<'a> {
-    /// Empty for every port.
-    ports: &'a BTreeSet<u16>,
+/// Takes snapshots for one query. After the first, it reads only what may have changed.
+pub struct Scanner<'a> {
+    query: &'a Query,
+    purpose: Purpose,
     table: Table,
-    /// A script that only mentioned the port at one look may have become the service by the next.
-    candidates: Vec<Pid>,
+    reader: Reader,
+    memory: Memory,
 }
 
-impl<'a> Survey<'a> {
-    pub fn new(ports: &'a BTreeSet<u16>) -> Result<Self> {
-        sys::prepare()?;
-        Ok(Self {
-            ports,
+/// What later looks take over from earlier ones.
+#[derive(Default)]
+struct Memory {
+    /// The processes of the last snapshot. Any of them may have become the service since.
+    processes: Vec<Pid>,
+    /// gstop and those of its ancestors that are no service. They stay as they are while it runs.
+    callers: Vec<Arc<Process>>,
+    /// The processes whose descendants matter, and those descendants.
+    kin: BTreeSet<Identity>,
+    /// The sockets whose holders have been searched for.
+    sockets: BTreeSet<SocketId>,
+    /// The ports that had no listener at the first look, and whether they had other sockets.
+    unlistened: Option<BTreeMap<u16, bool>>,
+    users: HashMap<Uid, User>,
+    unresponsive: BTreeMap<Pid, Arc<Process>>,
+}
+
+/// One snapshot in the making. Each file of this module adds one kind of fact to it.
+struct Look<'a> {
+    query: &'a Query,
+    purpose: Purpose,
+    table: &'a mut Table,
+    reader: &'a mut Reader,
+    memory: &'a mut Memory,
+    snapshot: Snapshot,
+    /// The JVMs among the command lines that this look has read.
+    jvms: Vec<Pid>,
+    /// The processes whose children this look has added.
+    explored: BTreeSet<Pid>,
+    /// Pairs of a parent and its child, where the kernel has no lists of children.
+    lineage: Option<BTreeSet<(Pid, Pid)>>,
+}
+
+impl<'a> Scanner<'a> {
+    /// Reads nothing yet.
+    pub fn new(query: &'a Query, purpose: Purpose) -> Self {
+        Self {
+            query,
+            purpose,
             table: Table::default(),
-            candidates: Vec::new(),
-        })
+            reader: Reader::default(),
+            memory: Memory::default(),
+        }
     }
 
-    pub fn look(&mut self, depth: Depth) -> Result<Snapshot> {
-        self.refresh()?;
-        let mut snapshot = Snapshot::new(Pid::this());
-        snapshot.listeners = sys::sockets(Side::Listening, self.ports)?;
-        if depth.holders == Holders::All {
-            sockets::search(&mut snapshot, &self.table, &self.table.all)?;
-        }
-        let with_variable = self.add_candidates(&mut snapshot, depth.holders)?;
-        // Reading every process's descriptors is the costliest step, and a declarer usually makes it needless.
-        let suspects: &[Pid] = if depth.holders == Holders::Unexplained {
-            &self.table.all
-        } else {
-            &with_variable
-        };
-        sockets::check_declarers(&mut snapshot, &self.table, suspects)?;
-
-        let known: Vec<Pid> = snapshot.processes.keys().copied().collect();
-        let suspects: &[Pid] = if depth.all_clients {
-            &self.table.all
-        } else {
-            &known
-        };
-        sockets::find_clients(&mut snapshot, self.ports, suspects)?;
-        let clients: Vec<Pid> = snapshot.clients.iter().map(|&(_, pid)| pid).collect();
-        add_missing(&mut snapshot, &self.table, clients)?;
-        callers::trace(&mut snapshot, &self.table);
-        self.identify_managed(&mut snapshot)?;
-        Ok(snapshot)
+    /// Takes a snapshot. Fails if gstop cannot see the host, or is interrupted.
+    pub fn look(&mut self) -> Result<Snapshot> {
+        self.look_before(None)
     }
 
-    pub fn refresh(&mut self) -> Result<()> {
-        self.table.refresh()
-    }
-
-    /// Adds the descendants of `roots` that the latest refresh has brought to light.
-    pub fn add_descendants(&self, snapshot: &mut Snapshot, roots: &[Identity]) -> Result<()> {
-        if roots.is_empty() {
-            return Ok(());
-        }
-        let lineage = self.table.lineage(&self.table.fresh);
-        let mut descendants: BTreeSet<Pid> = BTreeSet::new();
-        let mut unexplored: Vec<Pid> = roots.iter().map(|root| root.pid).collect();
-        while let Some(parent) = unexplored.pop() {
-            let first = lineage.partition_point(|&(other, _)| other < parent);
-            let children = lineage[first..]
-                .iter()
-                .take_while(|&&(other, _)| other == parent);
-            unexplored.extend(
-                children
-                    .map(|&(_, child)| child)
-                    .filter(|&child| descendants.insert(child)),
-            );
-        }
-        if descendants.is_empty() {
-            return Ok(());
-        }
-        // The roots are read again, so that a stranger on a root's PID replaces it and passes nothing on.
-        let parents = lineage
-            .iter()
-            .filter(|(_, child)| descendants.contains(child))
-            .map(|&(parent, _)| parent);
-        let family: BTreeSet<Pid> = parents.chain(descendants.iter().copied()).collect();
-        add(snapshot, &self.table, family)?;
-        let descendants: Vec<Pid> = descendants.into_iter().collect();
-        sockets::note_holdings(snapshot, &descendants);
-        sockets::find_clients(snapshot, self.ports, &descendants)?;
-        callers::trace(snapshot, &self.table);
-        Ok(())
-    }
-
-    /// Adds gstop itself, the processes that mention a port, and those that resemble a holder found so far.
-    /// Where only declarers count, returns those that may declare by their environment.
-    fn add_candidates(&mut self, snapshot: &mut Snapshot, wanted: Holders) -> Result<Vec<Pid>> {
-        let masters = snapshot
-            .all_holders()
-            .map(|holder| &holder.command)
-            .filter(|command| command.kind != Kind::Jvm && managers::manager(command).is_none());
-        let names: BTreeSet<&str> = masters
-            .map(|command| command.script_name().unwrap_or(&command.program))
-            .collect();
-        let is_asked_for =
-            |port: u16| -> bool { self.ports.is_empty() || self.ports.contains(&port) };
-        let is_candidate = |text: Text, bytes: &[u8]| -> bool {
-            let contains =
-                |part: &str| -> bool { memchr::memmem::find(bytes, part.as_bytes()).is_some() };
-            match text {
-                Text::CommandLine => {
-                    declare::mentions(bytes).any(is_asked_for)
-                        || names.iter().copied().any(contains)
-                }
-                Text::Environment => contains(declare::PORT_VARIABLE),
+    /// Takes snapshots until one has seen no process start, since that one can have missed nothing.
+    pub fn steady_look(&mut self) -> Result<Snapshot> {
+        for _ in 1..MAX_UNSTEADY_LOOKS {
+            let snapshot = self.look()?;
+            if !self.table.has_grown() {
+                return Ok(snapshot);
             }
-        };
-        let texts: &[Text] = match wanted {
-            Holders::Declarers => &[Text::CommandLine, Text::Environment],
-            Holders::Unexplained | Holders::All => &[Text::CommandLine],
-        };
-        let mut unread = [self.table.fresh.as_slice(), &self.candidates].concat();
-        unread.sort_unstable();
-        unread.dedup();
-        let found = self.table.search(&unread, texts, is_candidate)?;
-        let by = |wanted: Text| -> Vec<Pid> {
-            found
-                .iter()
-                .filter(|(_, text)| *text == wanted)
-                .map(|&(pid, _)| pid)
-                .collect()
-        };
-        self.candidates = by(Text::CommandLine);
-        add_missing(
-            snapshot,
-            &self.table,
-            self.candidates.iter().copied().chain([snapshot.own_pid]),
-        )?;
-        Ok(by(Text::Environment))
-    }
-
-    /// Finds the names by which systemd and pm2 know what they run.
-    fn identify_managed(&self, snapshot: &mut Snapshot) -> Result<()> {
-        let is = |process: &Process, manager: Manager| -> bool {
-            managers::manager(&process.command) == Some(manager)
-        };
-        let callers: Vec<Identity> = snapshot.own_line().map(|caller| caller.id).collect();
-        let under_systemd = (snapshot.processes.values()).filter(|process| {
-            !callers.contains(&process.id)
-                && snapshot
-                    .parent(process)
-                    .is_some_and(|parent| is(parent, Manager::Systemd))
-        });
-        snapshot.units = under_systemd
-            .filter_map(|process| Some((process.id.pid, sys::systemd_unit(process.id)?)))
-            .collect();
-
-        // In cluster mode pm2 holds the sockets, and only its children have the apps' names.
-        let daemons: Vec<Pid> = snapshot
-            .all_holders()
-            .filter(|holder| is(holder, Manager::Pm2))
-            .map(|holder| holder.id.pid)
-            .collect();
-        if !daemons.is_empty() {
-            let apps = self
-                .table
-                .lineage(&self.table.all)
-                .into_iter()
-                .filter(|(parent, _)| daemons.contains(parent));
-            add_missing(snapshot, &self.table, apps.map(|(_, app)| app))?;
         }
-        Ok(())
+        self.look()
+    }
+
+    /// Takes a snapshot, or fails at `cutoff`.
+    pub fn look_before(&mut self, cutoff: Option<Instant>) -> Result<Snapshot> {
+        self.reader.begin(cutoff);
+        if !self.table.is_unread() {
+            return self.take();
+        }
+        sys::prepare()?;
+        let snapshot = self.take()?;
+        if !sockets::has_lost_one(&snapshot, self.query)? {
+            return Ok(snapshot);
+        }
+        // A service has just moved on, as from listening to draining, and left no trace.
+        (self.table, self.memory) = Default::default();
+        self.take()
+    }
+
+    /// Those of the `wanted` sockets that these processes hold now, or an error at `cutoff`.
+    pub fn held_by(
+        &mut self,
+        threads: Vec<Pid>,
+        wanted: BTreeSet<SocketId>,
+        cutoff: Instant,
+    ) -> Result<BTreeSet<(SocketId, Pid)>> {
+        self.reader.begin(Some(cutoff));
+        holders::find(&mut self.reader, threads, wanted)
+    }
+
+    /// The processes on which a read has blocked for too long, in any look so far.
+    pub fn unresponsive(&self) -> Vec<Arc<Process>> {
+        self.memory.unresponsive.values().cloned().collect()
+    }
+
+    fn take(&mut self) -> Result<Snapshot> {
+        let look = Look {
+            query: self.query,
+            purpose: self.purpose,
+            table: &mut self.table,
+            reader: &mut self.reader,
+            memory: &mut self.memory,
+            snapshot: Snapshot::new(Pid::this()),
+            jvms: Vec::new(),
+            explored: BTreeSet::new(),
+            lineage: None,
+        };
+        look.take()
     }
 }
 
-fn add_missing(
-    snapshot: &mut Snapshot,
-    table: &Table,
-    pids: impl IntoIterator<Item = Pid>,
-) -> Result<()> {
-    let missing: BTreeSet<Pid> = pids
-        .into_iter()
-        .filter(|pid| !snapshot.processes.contains_key(pid))
-        .collect();
-    add(snapshot, table, missing)
-}
+impl Look<'_> {
+    fn take(mut self) -> Result<Snapshot> {
+        let is_first = self.table.is_unread();
+        self.table.refresh()?;
+        self.add_sockets()?;
+        self.add_candidates()?;
+        self.add_holders()?;
+        self.add_starters(is_first)?;
+        self.add_clients()?;
+        self.add_unresponsive()?;
+        self.add_owners()?;
+        self.add_units();
+        self.add_script_files()?;
+        self.add_pipeline()?;
 
-/// Describes the processes afresh, with those of their ancestors that the snapshot lacks.
-fn add(snapshot: &mut Snapshot, table: &Table, mut pids: BTreeSet<Pid>) -> Result<()> {
-    let mut unexplored: Vec<Pid> = pids.iter().copied().collect();
-    while let Some(pid) = unexplored.pop() {
-        let parent = table
-            .parent(pid)
-            .filter(|parent| parent.as_raw() > 0 && !snapshot.processes.contains_key(parent));
-        unexplored.extend(parent.filter(|&parent| pids.insert(parent)));
+        self.remember();
+        Ok(self.snapshot)
     }
-    let described = sys::describe(table, &Vec::from_iter(pids))?;
-    snapshot.processes.extend(
-        described
-            .into_iter()
-            .map(|process| (process.id.pid, Arc::new(process))),
-    );
-    Ok(())
+
+    fn remember(&mut self) {
+        self.memory.processes = self.snapshot.processes.keys().copied().collect();
+        let is_no_service = |caller: &&Arc<Process>| {
+            caller.claim.is_none() && !self.memory.kin.contains(&caller.id)
+        };
+        self.memory.callers = self
+            .snapshot
+            .self_and_ancestors()
+            .take_while(is_no_service)
+            .cloned()
+            .collect();
+    }
+
+    /// The described processes that pass a test.
+    fn select(&self, is_wanted: impl Fn(&Process) -> bool) -> Vec<Arc<Process>> {
+        self.snapshot
+            .processes
+            .values()
+            .filter(|process| is_wanted(process))
+            .cloned()
+            .collect()
+    }
 }

@@ -1,174 +1,236 @@
-//! Who holds the listeners, and who is connected to them.
+//! The sockets on the ports, and who holds them.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::SocketAddr;
 use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::add_missing;
-use crate::model::managers;
-use crate::model::snapshot::{Pid, Process, Snapshot, Socket, SocketId, socket_ids};
-use crate::sys::{self, Side, Table};
+use super::reader::Part;
+use super::{Look, holders};
+use crate::model::SocketState::{Bound, Established, Listening};
+use crate::model::{Pid, Process, Query, Snapshot, Socket, SocketId, overlaps};
+use crate::sys::{self, End};
 
-/// Finds the listeners that the declarers hold, then those of `suspects` that hold the rest.
-pub fn check_declarers(snapshot: &mut Snapshot, table: &Table, suspects: &[Pid]) -> Result<()> {
-    let mut by_port: BTreeMap<u16, Vec<SocketId>> = BTreeMap::new();
-    for listener in &snapshot.listeners {
-        by_port
-            .entry(listener.local.port())
-            .or_insert_with_key(|&port| socket_ids(snapshot.listeners_on(port)));
-    }
-    let claimants = snapshot.processes.values().filter_map(|process| {
-        Some((
-            process.id.pid,
-            by_port.get(&process.claim?.port)?.as_slice(),
-        ))
-    });
-    let claimants: Vec<(Pid, &[SocketId])> = claimants.collect();
-    let unreadable = record(snapshot, &claimants);
-
-    search(snapshot, table, suspects)?;
-
-    let unheld = snapshot
-        .listeners
-        .iter()
-        .filter(|listener| snapshot.is_unheld(listener));
-    let presumed: Vec<(SocketId, Pid)> = unheld
-        .filter_map(|listener| {
-            Some((
-                listener.id,
-                presumed_holder(snapshot, listener, &unreadable)?,
-            ))
-        })
-        .collect();
-    snapshot.holdings.extend(presumed);
-    Ok(())
+/// The IDs of those sockets that a process can hold.
+pub fn ids<'a>(sockets: impl IntoIterator<Item = &'a Socket>) -> BTreeSet<SocketId> {
+    sockets
+        .into_iter()
+        .filter(|socket| socket.has_id())
+        .map(|socket| socket.id)
+        .collect()
 }
 
-/// Adds those of `pids` that hold a listener with no holder so far.
-pub fn search(snapshot: &mut Snapshot, table: &Table, pids: &[Pid]) -> Result<()> {
-    let wanted = socket_ids(
-        snapshot
-            .listeners
-            .iter()
-            .filter(|listener| snapshot.is_unheld(listener)),
-    );
-    if wanted.is_empty() {
-        return Ok(());
-    }
-    let holders = sys::find_holders(pids, &wanted);
-    add_missing(snapshot, table, holders.iter().copied())?;
-    // Read again now that each has its start tick, in case a PID has changed hands.
-    note_holdings(snapshot, &holders);
-    Ok(())
+/// Whether a socket had closed before the snapshot could find its holder.
+pub fn has_lost_one(snapshot: &Snapshot, query: &Query) -> Result<bool> {
+    Ok(!ids(snapshot.unclaimed_sockets()).is_subset(&still_open(snapshot, query)?))
 }
 
-pub fn note_holdings(snapshot: &mut Snapshot, pids: &[Pid]) {
-    let listeners = socket_ids(snapshot.listeners.iter());
-    snapshot.holdings.retain(|(_, pid)| !pids.contains(pid));
-    record(
-        snapshot,
-        &pids
-            .iter()
-            .map(|&pid| (pid, listeners.as_slice()))
-            .collect::<Vec<_>>(),
-    );
+/// Those of the snapshot's sockets with no known holder that are open now.
+pub fn still_open(snapshot: &Snapshot, query: &Query) -> Result<BTreeSet<SocketId>> {
+    let states = snapshot
+        .unclaimed_sockets()
+        .map(|socket| socket.state)
+        .collect::<Vec<_>>();
+    if states.is_empty() {
+        return Ok(BTreeSet::new());
+    }
+    Ok(
+        &ids(&sys::sockets(&states, End::Local, &query.ports)?)
+            & &ids(snapshot.unclaimed_sockets()),
+    )
 }
 
-/// Notes which of `suspects` are clients.
-pub fn find_clients(
-    snapshot: &mut Snapshot,
-    ports: &BTreeSet<u16>,
-    suspects: &[Pid],
-) -> Result<()> {
-    let cleared: BTreeSet<Pid> = (snapshot.holdings.iter().map(|&(_, pid)| pid))
-        .chain(snapshot.own_line().map(|caller| caller.id.pid))
-        .collect();
-    let suspects: Vec<Pid> = suspects
-        .iter()
-        .copied()
-        .filter(|pid| !cleared.contains(pid))
-        .collect();
-    let served: Vec<Socket> = if suspects.is_empty() {
-        Vec::new()
-    } else {
-        sys::sockets(Side::Serving, ports)?
-    };
-    if served.is_empty() {
-        return Ok(());
-    }
-    // A connection to the same port of another host does not count, so both ends must be here.
-    let ends: BTreeSet<(SocketAddr, SocketAddr)> = served
-        .iter()
-        .map(|socket| (socket.remote, socket.local))
-        .collect();
-    let mut calls = sys::sockets(Side::Calling, ports)?;
-    calls.retain(|call| ends.contains(&(call.local, call.remote)));
-
-    for port in calls
-        .iter()
-        .map(|call| call.remote.port())
-        .collect::<BTreeSet<u16>>()
-    {
-        let callers = sys::find_holders(
-            &suspects,
-            &socket_ids(calls.iter().filter(|call| call.remote.port() == port)),
-        );
-        // A draining service has no listener, and may be calling itself.
-        let servers = sys::find_holders(
-            &callers,
-            &socket_ids(served.iter().filter(|socket| socket.local.port() == port)),
-        );
-        snapshot.clients.extend(
-            callers
-                .into_iter()
-                .filter(|pid| !servers.contains(pid))
-                .map(|pid| (port, pid)),
-        );
-    }
-    Ok(())
-}
-
-/// Returns the processes whose descriptors could not be read.
-fn record(snapshot: &mut Snapshot, queries: &[(Pid, &[SocketId])]) -> Vec<Pid> {
-    let mut unreadable: Vec<Pid> = Vec::new();
-    for (pid, held) in sys::held_sockets(queries) {
-        match held {
-            Some(held) => snapshot
-                .holdings
-                .extend(held.into_iter().map(|socket| (socket, pid))),
-            None => unreadable.push(pid),
+impl Look<'_> {
+    /// Adds the ports' listeners and, for a port that has none, its connections and bound sockets.
+    pub(super) fn add_sockets(&mut self) -> Result<()> {
+        if self.query.is_name_alone() {
+            return Ok(());
         }
+        self.snapshot.sockets = sys::sockets(&[Listening], End::Local, &self.query.ports)?;
+        let listened = self
+            .snapshot
+            .sockets
+            .iter()
+            .map(|socket| socket.local.port())
+            .collect::<BTreeSet<_>>();
+        let mut unlistened = &self.query.ports - &listened;
+        if !unlistened.is_empty() {
+            self.snapshot.ephemeral_ports = sys::ephemeral_ports();
+        }
+        // The kernel walks all its sockets to find these, so a port that had none is not tried
+        // again.
+        if let Some(at_first) = &self.memory.unlistened {
+            unlistened.retain(|port| at_first.get(port) == Some(&true));
+        }
+        if !unlistened.is_empty() {
+            self.snapshot.sockets.extend(other_sockets(&unlistened)?);
+        }
+        let has_sockets = |port| (port, self.snapshot.sockets_on(port).next().is_some());
+        self.memory
+            .unlistened
+            .get_or_insert_with(|| unlistened.into_iter().map(has_sockets).collect());
+        Ok(())
     }
-    unreadable
+
+    /// Finds the holders of the sockets, with their families.
+    ///
+    /// Reading every process's descriptors is the costliest step, so the likely holders come first.
+    pub(super) fn add_holders(&mut self) -> Result<()> {
+        self.check_claimants()?;
+        self.add_families()?;
+        if self.query.any {
+            // Any process may share a socket with the holder that is known.
+            let unsearched = &ids(&self.snapshot.sockets) - &self.memory.sockets;
+            self.search(Self::everyone, unsearched)?;
+        }
+        if !self.query.is_every_port() {
+            self.search(|look| look.jvms.clone(), self.unexplained())?;
+            self.search(Self::everyone, self.unexplained())?;
+        }
+        self.memory.sockets = ids(&self.snapshot.sockets);
+        self.add_families()
+    }
+
+    /// Notes which of the snapshot's sockets these processes hold.
+    pub(super) fn check(&mut self, processes: &[Arc<Process>]) -> Result<()> {
+        let all = Arc::new(ids(&self.snapshot.sockets));
+        self.record(
+            processes
+                .iter()
+                .map(|process| (Arc::clone(process), Arc::clone(&all)))
+                .collect(),
+        )
+    }
+
+    /// Adds the listeners that these processes have on other ports than those asked for.
+    pub(super) fn add_other_listeners(&mut self, processes: &[Arc<Process>]) -> Result<()> {
+        if processes.is_empty() {
+            return Ok(());
+        }
+        let known = ids(&self.snapshot.sockets);
+        let mut others = sys::sockets(&[Listening], End::Local, &BTreeSet::new())?;
+        others.retain(|socket| {
+            !self.query.covers(socket.local.port()) && !known.contains(&socket.id)
+        });
+        let wanted = Arc::new(ids(&others));
+        self.record(
+            processes
+                .iter()
+                .map(|process| (Arc::clone(process), Arc::clone(&wanted)))
+                .collect(),
+        )?;
+        others.retain(|socket| self.snapshot.holders(socket).next().is_some());
+        self.snapshot.sockets.extend(others);
+        Ok(())
+    }
+
+    /// Checks the processes that claim a port, have the name, or mattered at the last look.
+    fn check_claimants(&mut self) -> Result<()> {
+        if self.query.is_name_alone() {
+            self.add_other_listeners(&self.select(|process| self.query.names(process)))?;
+        }
+        let all = Arc::new(ids(&self.snapshot.sockets));
+        let mut by_port = BTreeMap::<u16, Arc<BTreeSet<SocketId>>>::new();
+        let mut questions = Vec::new();
+        for process in self.snapshot.processes.values() {
+            if self.query.names(process) || self.memory.kin.contains(&process.id) {
+                questions.push((Arc::clone(process), Arc::clone(&all)));
+            } else if let Some(claim) = process.claim {
+                // Asking for its own port's sockets only lets the read stop once it has found them.
+                let own = by_port
+                    .entry(claim.port)
+                    .or_insert_with(|| Arc::new(ids(self.snapshot.sockets_on(claim.port))));
+                questions.push((Arc::clone(process), Arc::clone(own)));
+            }
+        }
+        self.record(questions)
+    }
+
+    fn unexplained(&self) -> BTreeSet<SocketId> {
+        ids(self.snapshot.unclaimed_sockets())
+    }
+
+    /// Every process, the known holders first and then the newest, with the live thread of each
+    /// that has lost its main one.
+    fn everyone(&self) -> Vec<Pid> {
+        let holders = self
+            .snapshot
+            .holdings
+            .iter()
+            .map(|&(_, pid)| pid)
+            .collect::<BTreeSet<_>>();
+        let first = self.select(|process| {
+            holders.contains(&process.id.pid) || process.live_thread != process.id.pid
+        });
+        first
+            .iter()
+            .map(|process| process.live_thread)
+            .chain(self.table.all().into_iter().rev())
+            .collect()
+    }
+
+    /// Adds those of the suspects that hold one of the `wanted` sockets.
+    fn search(
+        &mut self,
+        suspects: fn(&Self) -> Vec<Pid>,
+        wanted: BTreeSet<SocketId>,
+    ) -> Result<()> {
+        if wanted.is_empty() {
+            return Ok(());
+        }
+        let suspects = suspects(self);
+        let found = holders::find(self.reader, suspects, wanted)?;
+        let holders = found
+            .into_iter()
+            .map(|(_, pid)| pid)
+            .collect::<BTreeSet<_>>();
+        self.add(holders.iter().copied())?;
+        // Read again now that each has its start tick, in case a PID has changed hands.
+        self.check(&self.select(|process| holders.contains(&process.live_thread)))
+    }
+
+    fn record(&mut self, questions: Vec<(Arc<Process>, Arc<BTreeSet<SocketId>>)>) -> Result<()> {
+        let questions = questions
+            .into_iter()
+            .filter(|(_, wanted)| !wanted.is_empty());
+        let questions = questions
+            .map(|(process, wanted)| (process.id.pid, (process.live_thread, wanted)))
+            .collect::<BTreeMap<_, _>>();
+        let answers = self.reader.read_each(
+            Part::Records,
+            questions.keys().copied().collect(),
+            move |pid, pulse| {
+                let (thread, wanted) = &questions[&pid];
+                Some((pid, sys::held_sockets(*thread, wanted, || pulse.beat())))
+            },
+        )?;
+        for (pid, held) in answers {
+            match held {
+                Some(held) => self
+                    .snapshot
+                    .holdings
+                    .extend(held.into_keys().map(|socket| (socket, pid))),
+                None => _ = self.snapshot.hidden_descriptors.insert(pid),
+            }
+        }
+        Ok(())
+    }
 }
 
-/// Another user's declarer hides its descriptors, as does a JVM with a file capability for port 80.
-/// If the socket is that user's, it is taken to be theirs; the last look catches a wrong guess.
-fn presumed_holder(snapshot: &Snapshot, listener: &Socket, unreadable: &[Pid]) -> Option<Pid> {
-    let declarers: Vec<&Arc<Process>> = (unreadable
-        .iter()
-        .filter_map(|pid| snapshot.processes.get(pid)))
-    .filter(|process| {
-        snapshot
-            .declaration(process, listener.local.port())
-            .is_some()
-    })
-    .filter(|process| {
-        Some(process.user) == listener.user
-            && !process.in_other_network
-            && !managers::is_carrier(&process.command)
-    })
-    .collect();
-    let is_wrapper = |process: &Process| -> bool {
-        declarers.iter().any(|child| {
-            child.parent == Some(process.id.pid) && !child.command.same_program(&process.command)
-        })
-    };
-    declarers
-        .iter()
-        .filter(|process| !is_wrapper(process))
-        .min_by_key(|process| process.id.started)
-        .map(|process| process.id.pid)
+/// The connections and bound sockets on these ports, but for calls to a listener of this host.
+fn other_sockets(ports: &BTreeSet<u16>) -> Result<Vec<Socket>> {
+    let mut sockets = sys::sockets(&[Established, Bound], End::Local, ports)?;
+    sockets.retain(Socket::has_id);
+    if !sockets.is_empty() {
+        let listeners = sys::sockets(&[Listening], End::Local, &BTreeSet::new())?;
+        sockets.retain(|socket| {
+            let stays_on_host =
+                socket.remote.ip() == socket.local.ip() || socket.remote.ip().is_loopback();
+            !(stays_on_host
+                && listeners
+                    .iter()
+                    .any(|listener| overlaps(listener.local, socket.remote)))
+        });
+    }
+    Ok(sockets)
 }

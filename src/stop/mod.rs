@@ -1,246 +1,297 @@
-//! Carries out the plans: the loop that observes, steps the shutdown, and sends its signals.
+//! Carries out plans: the loop that observes, steps the schedule, and sends its signals.
 
-pub mod schedule;
+mod connections;
+mod link;
+mod schedule;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 use nix::sys::signal::Signal;
 
-use crate::cli::Settings;
-use crate::model::snapshot::{Identity, Pid, Snapshot, socket_ids};
-use crate::plan::Plan;
-use crate::report::{Event, Subject};
-use crate::scan::Survey;
-use crate::stop::schedule::{Action, Fate, Observation, Shutdown};
-use crate::sys::{self, Handle, Interrupts};
-use crate::verify::restarters::Restarters;
-use crate::verify::verdict::{self, PortReport};
+pub use schedule::{KILL_WAIT, Policy, Polite};
 
-pub struct Stop<'a, 'b> {
-    settings: &'a Settings,
-    survey: &'a mut Survey<'b>,
-    emit: &'a mut dyn FnMut(Event),
-    snapshot: Snapshot,
+use crate::model::{Identity, Query, Snapshot, programs};
+use crate::plan::{Plan, Role, Target};
+use crate::report::{Emit, Event, PortReport, Step};
+use crate::scan::Scanner;
+use crate::sys::{self, interrupts};
+use connections::{Connections, Guard};
+use link::Link;
+use schedule::{Action, Observation, Schedule};
+
+/// How long a look at the deadline may hold SIGKILL back.
+const LAST_LOOK_TIME: Duration = Duration::from_millis(40);
+
+/// The stop of some ports, on one deadline.
+pub struct Stop<'a> {
+    query: &'a Query,
+    policy: Policy,
+    emit: &'a Emit,
     plans: Vec<Plan>,
-    shutdown: Shutdown,
-    targets: BTreeMap<Identity, (Subject, Handle)>,
-    sent: BTreeMap<Identity, Vec<Signal>>,
+    schedule: Schedule,
+    links: BTreeMap<Identity, Link>,
+    connections: Connections,
+    began: Instant,
+    last_step: Duration,
+    /// The longest that the next pause may be, whatever the schedule says.
+    max_pause: Duration,
+    denied: BTreeSet<Identity>,
 }
 
-impl<'a, 'b> Stop<'a, 'b> {
-    pub fn new(
-        settings: &'a Settings,
-        survey: &'a mut Survey<'b>,
-        snapshot: Snapshot,
-        plans: Vec<Plan>,
-        emit: &'a mut dyn FnMut(Event),
-    ) -> Self {
-        Self {
-            settings,
-            survey,
+impl<'a> Stop<'a> {
+    /// Takes a handle on each target, and sends nothing yet.
+    pub fn new(plans: Vec<Plan>, query: &'a Query, policy: Policy, emit: &'a Emit) -> Self {
+        let mut stop = Self {
+            query,
+            policy,
             emit,
-            snapshot,
             plans,
-            shutdown: Shutdown::new(settings.policy),
-            targets: BTreeMap::new(),
-            sent: BTreeMap::new(),
+            schedule: Schedule::new(policy),
+            links: BTreeMap::new(),
+            connections: Connections::default(),
+            began: Instant::now(),
+            last_step: Duration::ZERO,
+            max_pause: Duration::MAX,
+            denied: BTreeSet::new(),
+        };
+        stop.enrol();
+        stop
+    }
+
+    /// The plans, with the members that have been taken in so far.
+    pub fn plans(&self) -> &[Plan] {
+        &self.plans
+    }
+
+    /// Asks the roots, and returns the time from which the timeout counts.
+    pub fn begin(&mut self, scanner: &mut Scanner<'_>) -> Instant {
+        if interrupts::received().is_none() {
+            self.step(scanner, self.exits(Duration::ZERO), Duration::ZERO);
+        }
+        // After the signals, so that the last of many targets has the whole timeout.
+        self.began = Instant::now();
+        self.tell_waiting();
+        self.began
+    }
+
+    /// Returns once the wait for every target is over, or at an interrupt.
+    pub fn wait(&mut self, scanner: &mut Scanner<'_>) {
+        while let Some(next) = self.schedule.next_step(self.last_step) {
+            let mut gone = self.exits(
+                next.saturating_sub(self.began.elapsed())
+                    .min(self.max_pause),
+            );
+            if interrupts::received().is_some() {
+                return;
+            }
+            let now = self.began.elapsed();
+            // A failed look must not hold up the signals. The last look reports it if it lasts.
+            if self.is_look_due(&gone, now)
+                && let Ok(snapshot) = scanner.look_before(Some(self.cutoff(now)))
+            {
+                self.adopt(&snapshot);
+                gone = self.exits(Duration::ZERO);
+            }
+            if self.step(scanner, gone, now) {
+                self.tell_waiting();
+            }
         }
     }
 
-    pub fn carry_out(mut self, interrupts: &Interrupts) -> Vec<PortReport> {
+    /// Takes in the members that a later snapshot shows, and returns whether there were any.
+    pub fn adopt(&mut self, later: &Snapshot) -> bool {
+        let before = self.links.len();
+        for plan in &mut self.plans {
+            plan.adopt(later, self.query);
+        }
         self.enrol();
-        let restarters = Restarters::of(&self.plans, &self.snapshot);
-        self.drive(interrupts);
+        let has_grown = self.links.len() > before;
+        if has_grown {
+            self.max_pause = Duration::ZERO;
+        }
+        has_grown
+    }
 
-        let fate =
-            |id: &Identity| -> Option<(Identity, Fate)> { Some((*id, self.shutdown.fate(*id)?)) };
-        let report = |plan: Plan| -> PortReport {
-            let fates: BTreeMap<Identity, Fate> = plan.targets.keys().filter_map(fate).collect();
-            let signals = plan
-                .targets
-                .keys()
-                .filter_map(|id| Some((*id, self.sent.get(id)?.clone())))
-                .collect();
-            PortReport {
-                failures: verdict::survivors(&plan, &fates),
-                plan,
-                fates,
-                signals,
+    /// What was sent to each target, and how the wait for it ended.
+    pub fn into_reports(self) -> Vec<PortReport> {
+        let mut reports = self
+            .plans
+            .into_iter()
+            .map(PortReport::from)
+            .collect::<Vec<_>>();
+        for report in &mut reports {
+            for id in report.plan.targets().map(|target| target.process.id) {
+                report
+                    .fates
+                    .extend(self.schedule.fate(id).map(|fate| (id, fate)));
+                report.signals.insert(id, self.links[&id].sent.clone());
             }
-        };
-        let reports: Vec<PortReport> = self.plans.into_iter().map(report).collect();
-        for (port, restarter) in restarters.remaining(&reports, interrupts) {
-            (self.emit)(Event::MayRestart { port, restarter });
         }
         reports
     }
 
-    fn drive(&mut self, interrupts: &Interrupts) {
-        let mut began: Option<Instant> = None;
-        let mut pause = Duration::ZERO;
-        let mut denied: BTreeSet<Identity> = BTreeSet::new();
-        let mut has_reached_timeout = false;
-        loop {
-            let mut gone = self.wait(interrupts, pause);
-            if interrupts.received().is_some() {
-                return;
+    /// Returns whether anything was done.
+    fn step(&mut self, scanner: &mut Scanner<'_>, gone: BTreeSet<Identity>, now: Duration) -> bool {
+        let busy = self.busy(scanner, &gone, now);
+        self.max_pause = if busy.is_empty() {
+            Duration::MAX
+        } else {
+            connections::PERIOD
+        };
+        let seen = Observation {
+            gone,
+            busy,
+            denied: std::mem::take(&mut self.denied),
+        };
+        let actions = self.schedule.step(&seen, now);
+        self.last_step = now;
+        for &(id, action) in &actions {
+            if self.perform(id, action, now) == Err(Errno::EPERM) {
+                self.denied.insert(id);
+                self.max_pause = Duration::ZERO;
             }
-            let now = began.map_or(Duration::ZERO, |began| began.elapsed());
-            let is_kill_due =
-                began.is_some() && !has_reached_timeout && now >= self.settings.policy.timeout;
-            has_reached_timeout |= is_kill_due;
-            if is_kill_due || (began.is_some() && self.settings.reach.tree) {
-                self.adopt_newcomers(&gone);
-                gone = self.wait(interrupts, Duration::ZERO);
-            }
-
-            let seen = Observation {
-                holding: self.orphans_holding_a_listener(&gone),
-                gone,
-                denied: std::mem::take(&mut denied),
-            };
-            let actions = self.shutdown.step(&seen, now);
-            for &(id, action) in &actions {
-                if self.perform(id, action, now) == Err(Errno::EPERM) {
-                    denied.insert(id);
-                }
-            }
-            // The clock starts after the first signals, so that the last of many targets has the whole timeout.
-            let is_first = began.is_none();
-            let since = *began.get_or_insert_with(Instant::now);
-            if is_first || !actions.is_empty() {
-                let subjects: Vec<Subject> = self
-                    .shutdown
-                    .waiting()
-                    .map(|id| self.targets[&id].0.clone())
-                    .collect();
-                (self.emit)(Event::Waiting { since, subjects });
-            }
-            let Some(next) = self.shutdown.next_step(now) else {
-                return;
-            };
-            pause = if denied.is_empty() {
-                next.saturating_sub(since.elapsed())
-            } else {
-                Duration::ZERO
-            };
         }
+        !actions.is_empty()
     }
 
     fn perform(&mut self, id: Identity, action: Action, now: Duration) -> nix::Result<()> {
-        let (subject, handle) = &self.targets[&id];
-        let subject = subject.clone();
-        let mut send = |signal: Signal| {
-            handle
-                .signal(signal)
-                .map(|()| self.sent.entry(id).or_default().push(signal))
-        };
-        let event = match action {
-            Action::Ask(signal) => {
-                let is_ignored = sys::ignores(id.pid, signal);
-                let fallback =
-                    Some(Signal::SIGTERM).filter(|&term| is_ignored && !sys::ignores(id.pid, term));
-                send(fallback.unwrap_or(signal))?;
-                // A suspended process runs no handler until it is continued.
-                let _ = handle.signal(Signal::SIGCONT);
-                if is_ignored {
-                    Event::Ignored {
-                        subject,
-                        signal,
-                        fallback,
-                    }
-                } else {
-                    Event::Asked { subject, signal }
-                }
-            }
-            Action::GiveNotice => Event::KillIsNear {
-                subject,
-                left: self.settings.policy.timeout.saturating_sub(now),
+        let link = self.links.get_mut(&id).ok_or(Errno::ESRCH)?;
+        let step = match action {
+            Action::Ask(signal) => link.ask(signal)?,
+            Action::GiveNotice => Step::TimeoutIsNear {
+                left: self.policy.timeout.saturating_sub(now),
             },
-            Action::Kill => {
-                send(Signal::SIGKILL)?;
-                Event::Killed(subject)
-            }
-            Action::Conclude(fate) => Event::Concluded { subject, fate },
+            Action::Kill => link.send(Signal::SIGKILL).map(|()| Step::Killed)?,
+            Action::Conclude(fate) => Step::Concluded(fate),
         };
-        (self.emit)(event);
+        self.tell(id, step);
         Ok(())
     }
 
-    /// Takes a handle on each target that has none yet.
+    /// The targets whose turn has come, and whose signal waits for their connections.
+    fn busy(
+        &mut self,
+        scanner: &mut Scanner<'_>,
+        gone: &BTreeSet<Identity>,
+        now: Duration,
+    ) -> BTreeSet<Identity> {
+        if !self.policy.spares_requests(now) {
+            return BTreeSet::new();
+        }
+        let due = self
+            .schedule
+            .due(gone)
+            .into_iter()
+            .filter_map(|id| Some((id, self.guard(id)?)));
+        let due = BTreeMap::from_iter(due);
+        let new = due
+            .keys()
+            .copied()
+            .filter(|&id| !self.connections.knows(id))
+            .collect::<BTreeSet<_>>();
+        let busy = self.connections.busy(&due, scanner, self.cutoff(now));
+        for &id in busy.intersection(&new) {
+            if self.roles(id).all(|(_, target)| target.role == Role::Root) {
+                self.tell(id, Step::AlreadyDraining);
+            }
+        }
+        busy
+    }
+
+    /// A member's signal waits for its own connections, and that of a draining root for its
+    /// service's.
+    fn guard(&self, id: Identity) -> Option<Guard> {
+        let mut guard = Guard {
+            holders: Vec::new(),
+            ports: BTreeSet::new(),
+        };
+        for (plan, target) in self.roles(id) {
+            if target.role != Role::Root {
+                guard.holders.push(target.process.live_thread);
+            } else if self.policy.polite == Polite::Usual
+                && !plan.service_of(id).any(|target| target.listens)
+            {
+                guard
+                    .holders
+                    .extend(plan.service_of(id).map(|target| target.process.live_thread));
+            } else {
+                continue;
+            }
+            guard
+                .ports
+                .extend(plan.addresses().iter().map(|address| address.port()));
+        }
+        (!guard.ports.is_empty()).then_some(guard)
+    }
+
+    /// The plans that have this target, with its place in each.
+    fn roles(&self, id: Identity) -> impl Iterator<Item = (&Plan, &Target)> {
+        self.plans
+            .iter()
+            .filter_map(move |plan| Some((plan, plan.target(id)?)))
+    }
+
+    /// New members are looked for before they would be killed and, under `--tree`, at each check.
+    fn is_look_due(&self, gone: &BTreeSet<Identity>, now: Duration) -> bool {
+        let has_passed =
+            |mark: Duration| now >= mark && (self.last_step < mark || self.last_step.is_zero());
+        let is_due = has_passed(self.policy.last_call())
+            || has_passed(self.policy.timeout)
+            || (self.query.tree && gone.is_empty());
+        is_due && self.schedule.waiting().any(|id| !gone.contains(&id))
+    }
+
+    /// When a read of other processes is given up, so that it delays no signal by much.
+    fn cutoff(&self, now: Duration) -> Instant {
+        Instant::now() + self.policy.timeout.saturating_sub(now) / 4 + LAST_LOOK_TIME
+    }
+
     fn enrol(&mut self) {
         for plan in &self.plans {
-            for (&id, target) in &plan.targets {
-                let new = || {
-                    (
-                        Subject {
-                            process: Arc::clone(&target.process),
-                            ports: Vec::new(),
-                        },
-                        Handle::open(id),
-                    )
-                };
-                let (subject, _) = self.targets.entry(id).or_insert_with(new);
-                if !subject.ports.contains(&plan.port) {
-                    subject.ports.push(plan.port);
-                    self.shutdown.enrol(id, plan.port, target.role);
+            for target in plan.targets() {
+                let id = target.process.id;
+                let link = self.links.entry(id).or_insert_with(|| Link::to(target));
+                if !link.subject.aims.contains(&plan.aim) {
+                    link.subject.aims.push(plan.aim);
+                    self.schedule.enrol(
+                        id,
+                        target.parent(),
+                        programs::is_nginx(&target.process.command),
+                    );
                 }
             }
         }
     }
 
-    fn wait(&self, interrupts: &Interrupts, pause: Duration) -> BTreeSet<Identity> {
-        let handles: Vec<&Handle> = self
-            .shutdown
-            .waiting()
-            .map(|id| &self.targets[&id].1)
-            .collect();
-        sys::wait(&handles, interrupts.wake(), pause)
+    /// The targets that have exited, after waiting for one to for `pause` at most.
+    fn exits(&self, pause: Duration) -> BTreeSet<Identity> {
+        sys::wait(
+            &self
+                .schedule
+                .waiting()
+                .map(|id| &self.links[&id].handle)
+                .collect::<Vec<_>>(),
+            pause,
+        )
     }
 
-    fn adopt_newcomers(&mut self, gone: &BTreeSet<Identity>) {
-        let alive: Vec<Identity> = self
-            .shutdown
-            .waiting()
-            .filter(|id| !gone.contains(id))
-            .collect();
-        // A failed look must not hold up the signals. The last look reports it if it lasts.
-        if !alive.is_empty()
-            && self
-                .survey
-                .refresh()
-                .and_then(|()| self.survey.add_descendants(&mut self.snapshot, &alive))
-                .is_ok()
-        {
-            self.plans
-                .iter_mut()
-                .for_each(|plan| plan.extend(&self.snapshot, self.settings.reach));
-            self.enrol();
-        }
+    fn tell(&self, id: Identity, step: Step) {
+        let subject = self.links[&id].subject.clone();
+        (self.emit)(Event::Stopping { subject, step });
     }
 
-    fn orphans_holding_a_listener(&self, gone: &BTreeSet<Identity>) -> BTreeSet<Identity> {
-        let has_gone = |master: &Identity| -> bool {
-            gone.contains(master) || self.shutdown.fate(*master).is_some()
-        };
-        let orphans: Vec<Identity> = self
-            .shutdown
-            .unasked_workers()
-            .filter(|(_, master)| has_gone(master))
-            .map(|(worker, _)| worker)
+    fn tell_waiting(&self) {
+        let subjects = self
+            .schedule
+            .waiting()
+            .map(|id| self.links[&id].subject.clone())
             .collect();
-        if orphans.is_empty() {
-            return BTreeSet::new();
-        }
-        let pids: Vec<Pid> = orphans.iter().map(|orphan| orphan.pid).collect();
-        let listeners = socket_ids(self.snapshot.listeners.iter());
-        let holders = sys::find_holders(&pids, &listeners);
-        orphans
-            .into_iter()
-            .filter(|orphan| holders.contains(&orphan.pid))
-            .collect()
+        (self.emit)(Event::Waiting {
+            since: self.began,
+            timeout: self.policy.timeout,
+            subjects,
+        });
     }
 }

@@ -8,50 +8,75 @@ use std::time::Duration;
 
 use nix::sys::signal::Signal;
 
-use crate::model::snapshot::Identity;
-use crate::plan::Role;
+use crate::model::Identity;
+use crate::report::Fate;
 
-/// How long SIGKILL may take. Freeing a large heap is slow, and a process stuck in the kernel never goes.
+/// How long SIGKILL may take. Freeing a large heap is slow.
 pub const KILL_WAIT: Duration = Duration::from_secs(5);
+/// How long before the timeout a stuck process is given notice, so that it can be examined.
 const MAX_NOTICE: Duration = Duration::from_secs(2);
 
+/// Which signal asks a process to stop.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Polite {
+    /// SIGTERM, or SIGQUIT for nginx.
+    Usual,
+    Given(Signal),
+    /// None: gstop only waits.
+    Nothing,
+}
+
+/// How a stop is carried out.
 #[derive(Clone, Copy)]
 pub struct Policy {
-    /// `None` only waits.
-    pub signal: Option<Signal>,
+    pub polite: Polite,
     pub timeout: Duration,
     pub interval: Duration,
-    pub kill: bool,
+    /// Whether SIGKILL may follow the timeout.
+    pub may_kill: bool,
+    /// Whether to give notice even where it does not.
+    pub always_gives_notice: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Fate {
-    Exited {
-        after: Duration,
-    },
-    Killed {
-        after: Duration,
-    },
-    /// Alive at the timeout, under `--no-kill`.
-    TimedOut,
-    SurvivedKill,
-    /// gstop may not signal it, or the service that it belongs to.
-    Denied,
+impl Policy {
+    /// Whether SIGKILL follows the timeout.
+    pub fn kills(&self) -> bool {
+        self.may_kill && self.polite != Polite::Nothing
+    }
+
+    /// When whatever has not been asked is asked, so that nothing is killed unasked.
+    pub fn last_call(&self) -> Duration {
+        self.timeout - self.timeout / 10
+    }
+
+    /// Whether a signal at `now` waits for the requests that it could cut.
+    pub fn spares_requests(&self, now: Duration) -> bool {
+        let is_polite = !matches!(
+            self.polite,
+            Polite::Nothing | Polite::Given(Signal::SIGKILL)
+        );
+        is_polite && !(self.kills() && now >= self.last_call())
+    }
+
+    fn notice(&self) -> Duration {
+        self.timeout - MAX_NOTICE.min(self.timeout / 2)
+    }
 }
 
+/// What the loop has seen since the last step.
 #[derive(Default)]
 pub struct Observation {
     pub gone: BTreeSet<Identity>,
-    /// Those that the last signal was refused for.
+    /// Those for which the last signal was refused.
     pub denied: BTreeSet<Identity>,
-    /// The orphaned workers that still hold a listener.
-    pub holding: BTreeSet<Identity>,
+    /// Those whose turn has come, and whose signal could cut a request.
+    pub busy: BTreeSet<Identity>,
 }
 
+/// What to do about one target.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Action {
     Ask(Signal),
-    /// SIGKILL is near: the last chance to learn why the process is stuck.
     GiveNotice,
     Kill,
     Conclude(Fate),
@@ -60,109 +85,96 @@ pub enum Action {
 #[derive(Clone, Copy, PartialEq)]
 enum State {
     Unasked,
-    Asked,
+    Asked(Signal),
     Killed { at: Duration },
     Over(Fate),
 }
 
-struct Member {
-    role: Role,
-    ports: Vec<u16>,
+struct Target {
+    /// The nearest target above it. A root has none.
+    parent: Option<Identity>,
+    is_nginx: bool,
     state: State,
 }
 
-pub struct Shutdown {
+/// The state of every target of one stop.
+pub struct Schedule {
     policy: Policy,
-    members: BTreeMap<Identity, Member>,
+    targets: BTreeMap<Identity, Target>,
     has_begun: bool,
     has_given_notice: bool,
 }
 
-impl Shutdown {
+impl Schedule {
+    /// A schedule with no targets.
     pub fn new(policy: Policy) -> Self {
         Self {
             policy,
-            members: BTreeMap::new(),
+            targets: BTreeMap::new(),
             has_begun: false,
             has_given_notice: false,
         }
     }
 
-    /// A process that matches several ports is still one member, and is signalled once.
-    pub fn enrol(&mut self, id: Identity, port: u16, role: Role) {
-        let member: &mut Member = self.members.entry(id).or_insert(Member {
-            role,
-            ports: Vec::new(),
+    /// Adds a target. One that matches several ports is one target, and a member if it is one
+    /// anywhere.
+    pub fn enrol(&mut self, id: Identity, parent: Option<Identity>, is_nginx: bool) {
+        let target = self.targets.entry(id).or_insert(Target {
+            parent,
+            is_nginx,
             state: State::Unasked,
         });
-        member.role = member.role.min(role);
-        if !member.ports.contains(&port) {
-            member.ports.push(port);
-        }
+        target.parent = target.parent.or(parent);
     }
 
-    /// `now` counts from the first step's signals.
-    pub fn step(&mut self, seen: &Observation, now: Duration) -> Vec<(Identity, Action)> {
-        let mut actions: Vec<(Identity, Action)> = Vec::new();
-        self.apply(&mut actions, now, |_, id, member| {
-            observed_fate(id, member, seen, now).map(Action::Conclude)
-        });
-        let service_ports = |is_counted: fn(State) -> bool| -> BTreeSet<u16> {
-            let counted = self
-                .members
-                .values()
-                .filter(|member| member.role != Role::Offspring && is_counted(member.state));
-            counted
-                .flat_map(|member| member.ports.iter().copied())
-                .collect()
-        };
-        let draining = service_ports(|state| !matches!(state, State::Over(_)));
-        let denied = service_ports(|state| state == State::Over(Fate::Denied));
+    /// The unasked targets that have no living target above them, once those in `gone` have exited.
+    pub fn due(&self, gone: &BTreeSet<Identity>) -> Vec<Identity> {
+        let is_over = |id: Identity| gone.contains(&id) || self.fate(id).is_some();
+        let unasked = self
+            .waiting()
+            .filter(|id| self.targets[id].state == State::Unasked && !gone.contains(id));
+        unasked.filter(|&id| self.above(id).all(is_over)).collect()
+    }
 
-        self.apply(&mut actions, now, |shutdown, id, member| {
-            let is_on = |ports: &BTreeSet<u16>| -> bool {
-                member.ports.iter().any(|port| ports.contains(port))
-            };
-            // Taking the children from a service that goes on running would only break it.
-            let (is_abandoned, is_due) = match member.role {
-                Role::Service => (false, true),
-                Role::Worker { master } => (
-                    shutdown.fate(master) == Some(Fate::Denied),
-                    (shutdown.fate(master).is_some() && seen.holding.contains(&id))
-                        || (shutdown.has_begun && now >= shutdown.policy.timeout / 2),
-                ),
-                Role::Offspring => (is_on(&denied), !is_on(&draining)),
-            };
-            if is_abandoned {
-                Some(Action::Conclude(Fate::Denied))
-            } else {
-                shutdown.escalation(member.state, is_due, now)
-            }
+    /// Decides what to do at `now`, which counts from the first step's signals.
+    pub fn step(&mut self, seen: &Observation, now: Duration) -> Vec<(Identity, Action)> {
+        let mut actions = self.apply(now, |schedule, id| {
+            schedule.observed_fate(id, seen, now).map(Action::Conclude)
         });
-        if self.has_begun
-            && !self.has_given_notice
-            && self.policy.kill
-            && (self.notice_time()..self.policy.timeout).contains(&now)
-        {
-            self.has_given_notice = true;
-            actions.extend(self.waiting().map(|id| (id, Action::GiveNotice)));
+        // Taking the members from a service that goes on running would only break it.
+        actions.extend(self.apply(now, |schedule, id| {
+            schedule
+                .has_denied_root(id)
+                .then_some(Action::Conclude(Fate::Denied))
+        }));
+
+        let due = BTreeSet::from_iter(self.due(&seen.gone));
+        actions.extend(self.apply(now, |schedule, id| {
+            schedule.request(id, due.contains(&id) && !seen.busy.contains(&id), now)
+        }));
+        if self.has_begun {
+            actions.extend(self.give_notice(now));
+            actions.extend(self.apply(now, |schedule, id| schedule.escalation(id, now)));
         }
         self.has_begun = true;
         actions
     }
 
-    /// When the next step is due if no process exits first. `None` once the shutdown is over.
+    /// When the next step is due if no process exits first. `None` once the stop is over.
     pub fn next_step(&self, now: Duration) -> Option<Duration> {
-        let timeout = self.policy.timeout;
         let limits = self
-            .members
+            .targets
             .values()
-            .filter_map(|member| match member.state {
+            .filter_map(|target| match target.state {
                 State::Over(_) => None,
                 State::Killed { at } => Some(at + KILL_WAIT),
-                State::Unasked | State::Asked => Some(timeout),
+                State::Unasked | State::Asked(_) => Some(self.policy.timeout),
             });
-        let marks = [timeout / 2, self.notice_time(), now + self.policy.interval];
+        let marks = [
+            self.policy.last_call(),
+            self.policy.notice(),
+            now + self.policy.interval,
+        ];
         Some(
             marks
                 .into_iter()
@@ -171,81 +183,108 @@ impl Shutdown {
         )
     }
 
+    /// The targets whose wait is not over.
     pub fn waiting(&self) -> impl Iterator<Item = Identity> {
-        self.members
-            .iter()
-            .filter(|(_, member)| !matches!(member.state, State::Over(_)))
-            .map(|(&id, _)| id)
+        self.targets
+            .keys()
+            .copied()
+            .filter(|&id| self.fate(id).is_none())
     }
 
-    /// Unasked workers with their masters: the ones whose hold on a listener may matter.
-    pub fn unasked_workers(&self) -> impl Iterator<Item = (Identity, Identity)> {
-        self.members
-            .iter()
-            .filter_map(|(&id, member)| match (member.role, member.state) {
-                (Role::Worker { master }, State::Unasked) => Some((id, master)),
-                _ => None,
-            })
-    }
-
+    /// How the wait for a target ended, if it has.
     pub fn fate(&self, id: Identity) -> Option<Fate> {
-        match self.members.get(&id)?.state {
+        match self.targets.get(&id)?.state {
             State::Over(fate) => Some(fate),
             _ => None,
         }
     }
 
-    fn escalation(&self, state: State, is_due: bool, now: Duration) -> Option<Action> {
-        match state {
+    fn observed_fate(&self, id: Identity, seen: &Observation, now: Duration) -> Option<Fate> {
+        match self.targets[&id].state {
+            State::Killed { .. } if seen.gone.contains(&id) => Some(Fate::Killed { after: now }),
+            _ if seen.gone.contains(&id) => Some(Fate::Exited { after: now }),
+            _ => seen.denied.contains(&id).then_some(Fate::Denied),
+        }
+    }
+
+    fn has_denied_root(&self, id: Identity) -> bool {
+        self.above(id)
+            .last()
+            .is_some_and(|root| self.fate(root) == Some(Fate::Denied))
+    }
+
+    /// The polite signal, if it is this target's turn or the last call.
+    fn request(&self, id: Identity, is_its_turn: bool, now: Duration) -> Option<Action> {
+        let target = &self.targets[&id];
+        let is_last_call = self.has_begun && self.policy.kills() && now >= self.policy.last_call();
+        let signal = match self.policy.polite {
+            Polite::Nothing => return None,
+            Polite::Given(Signal::SIGKILL) => return is_its_turn.then_some(Action::Kill),
+            _ if target.is_nginx && is_last_call => Signal::SIGTERM,
+            Polite::Given(signal) => signal,
+            Polite::Usual if target.is_nginx => Signal::SIGQUIT,
+            Polite::Usual => Signal::SIGTERM,
+        };
+        let is_due = match target.state {
+            State::Unasked => is_its_turn || is_last_call,
+            State::Asked(earlier) => earlier != signal,
+            State::Killed { .. } | State::Over(_) => false,
+        };
+        is_due.then_some(Action::Ask(signal))
+    }
+
+    fn give_notice(&mut self, now: Duration) -> Vec<(Identity, Action)> {
+        let is_wanted = self.policy.kills() || self.policy.always_gives_notice;
+        if !is_wanted
+            || self.has_given_notice
+            || !(self.policy.notice()..self.policy.timeout).contains(&now)
+        {
+            return Vec::new();
+        }
+        self.has_given_notice = true;
+        self.apply(now, |_, _| Some(Action::GiveNotice))
+    }
+
+    fn escalation(&self, id: Identity, now: Duration) -> Option<Action> {
+        match self.targets[&id].state {
             State::Killed { at } => {
                 (now >= at + KILL_WAIT).then_some(Action::Conclude(Fate::SurvivedKill))
             }
-            _ if self.has_begun && now >= self.policy.timeout => Some(if self.policy.kill {
-                Action::Kill
-            } else {
-                Action::Conclude(Fate::TimedOut)
-            }),
-            State::Unasked if is_due => match self.policy.signal? {
-                Signal::SIGKILL => Some(Action::Kill),
-                signal => Some(Action::Ask(signal)),
-            },
-            _ => None,
+            _ if now < self.policy.timeout => None,
+            _ if self.policy.kills() => Some(Action::Kill),
+            _ => Some(Action::Conclude(Fate::TimedOut)),
         }
     }
 
-    /// Decides on every member that is not over, then records what was decided.
+    /// Decides on every target that is not over, then records what was decided.
     fn apply(
         &mut self,
-        actions: &mut Vec<(Identity, Action)>,
         now: Duration,
-        decide: impl Fn(&Self, Identity, &Member) -> Option<Action>,
-    ) {
-        let mut decided: Vec<(Identity, Action)> = self
+        decide: impl Fn(&Self, Identity) -> Option<Action>,
+    ) -> Vec<(Identity, Action)> {
+        let mut actions = self
             .waiting()
-            .filter_map(|id| Some((id, decide(self, id, &self.members[&id])?)))
-            .collect();
+            .filter_map(|id| Some((id, decide(self, id)?)))
+            .collect::<Vec<_>>();
         // Masters first, or they would replace the workers just killed.
-        decided.sort_by_key(|(id, _)| self.members[id].role != Role::Service);
-        for &(id, action) in &decided {
-            self.members.entry(id).and_modify(|member| match action {
-                Action::Ask(_) => member.state = State::Asked,
-                Action::Kill => member.state = State::Killed { at: now },
-                Action::Conclude(fate) => member.state = State::Over(fate),
+        actions.sort_by_cached_key(|&(id, _)| self.above(id).count());
+        for (id, action) in &actions {
+            let Some(target) = self.targets.get_mut(id) else {
+                continue;
+            };
+            match *action {
+                Action::Ask(signal) => target.state = State::Asked(signal),
+                Action::Kill => target.state = State::Killed { at: now },
+                Action::Conclude(fate) => target.state = State::Over(fate),
                 Action::GiveNotice => {}
-            });
+            }
         }
-        actions.append(&mut decided);
+        actions
     }
 
-    fn notice_time(&self) -> Duration {
-        self.policy.timeout - MAX_NOTICE.min(self.policy.timeout / 2)
-    }
-}
-
-fn observed_fate(id: Identity, member: &Member, seen: &Observation, now: Duration) -> Option<Fate> {
-    match member.state {
-        State::Killed { .. } if seen.gone.contains(&id) => Some(Fate::Killed { after: now }),
-        _ if seen.gone.contains(&id) => Some(Fate::Exited { after: now }),
-        _ => seen.denied.contains(&id).then_some(Fate::Denied),
+    /// The targets above one, nearest first.
+    fn above(&self, id: Identity) -> impl Iterator<Item = Identity> {
+        let line = std::iter::successors(Some(id), |id| self.targets.get(id)?.parent);
+        line.skip(1).take(self.targets.len())
     }
 }

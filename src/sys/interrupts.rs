@@ -1,53 +1,49 @@
 //! The signals that gstop itself receives.
 
 use std::ffi::c_int;
-use std::io::{self, PipeReader};
-use std::os::fd::{AsFd, BorrowedFd, IntoRawFd};
+use std::io::{self, PipeReader, PipeWriter};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicI32, Ordering};
 
 use nix::sys::signal::{SigHandler, Signal, raise, signal};
 
 static RECEIVED: AtomicI32 = AtomicI32::new(0);
-static WAKE_WRITER: AtomicI32 = AtomicI32::new(-1);
+/// Written to at the first interrupt, and never read.
+static WAKE: OnceLock<(PipeReader, PipeWriter)> = OnceLock::new();
 
-pub struct Interrupts {
-    wake: PipeReader,
+/// From here on SIGINT and SIGTERM are only recorded, so that gstop can say what it leaves behind.
+pub fn install() -> io::Result<()> {
+    let _ = WAKE.set(io::pipe()?);
+    // Neither a lost terminal nor a log at its size limit may end a stop halfway.
+    for ignored in [Signal::SIGHUP, Signal::SIGTTOU, Signal::SIGXFSZ] {
+        // SAFETY: no handler is installed.
+        unsafe { signal(ignored, SigHandler::SigIgn) }?;
+    }
+    Ok(handle_interrupts(SigHandler::Handler(record))?)
 }
 
-impl Interrupts {
-    pub fn install() -> io::Result<Self> {
-        let (wake, writer) = io::pipe()?;
-        WAKE_WRITER.store(writer.into_raw_fd(), Ordering::SeqCst);
-        // Neither a lost terminal nor a log at its size limit may end a stop halfway.
-        for ignored in [Signal::SIGHUP, Signal::SIGTTOU, Signal::SIGXFSZ] {
-            // SAFETY: no handler is installed.
-            unsafe { signal(ignored, SigHandler::SigIgn) }?;
-        }
-        handle_interrupts(SigHandler::Handler(record))?;
-        Ok(Self { wake })
-    }
+/// The first interrupt, if one has come.
+pub fn received() -> Option<Signal> {
+    Signal::try_from(RECEIVED.load(Ordering::SeqCst)).ok()
+}
 
-    pub fn received(&self) -> Option<Signal> {
-        Signal::try_from(RECEIVED.load(Ordering::SeqCst)).ok()
-    }
+/// A descriptor that is readable once an interrupt has come.
+pub(super) fn wake<'a>() -> Option<BorrowedFd<'a>> {
+    WAKE.get().map(|(reader, _)| reader.as_fd())
+}
 
-    /// Readable once an interrupt has come.
-    pub fn wake(&self) -> BorrowedFd<'_> {
-        self.wake.as_fd()
-    }
+/// Lets an interrupt end gstop at once again.
+pub fn release() {
+    let _ = handle_interrupts(SigHandler::SigDfl);
+}
 
-    /// Lets an interrupt end gstop at once again.
-    pub fn release() {
-        let _ = handle_interrupts(SigHandler::SigDfl);
-    }
-
-    /// A calling shell ends its script only if gstop dies by the signal, not if it exits.
-    pub fn die_by(received: Signal) -> ! {
-        Self::release();
-        let _ = raise(received);
-        // Reached as PID 1, which default actions do not touch.
-        std::process::exit(128 + received as i32)
-    }
+/// Ends gstop by the signal. A calling shell ends its script only then, not if gstop exits.
+pub fn die_by(received: Signal) -> ! {
+    release();
+    let _ = raise(received);
+    // Reached as PID 1, which default actions do not touch.
+    std::process::exit(128 + received as i32)
 }
 
 fn handle_interrupts(handler: SigHandler) -> nix::Result<()> {
@@ -67,9 +63,8 @@ extern "C" fn record(received: c_int) {
     if RECEIVED
         .compare_exchange(0, received, Ordering::SeqCst, Ordering::SeqCst)
         .is_ok()
+        && let Some((_, writer)) = WAKE.get()
     {
-        // SAFETY: the pipe is opened before the handler is installed, and is never closed.
-        let writer = unsafe { BorrowedFd::borrow_raw(WAKE_WRITER.load(Ordering::SeqCst)) };
         let _ = nix::unistd::write(writer, &[0]);
     }
 }

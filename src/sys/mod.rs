@@ -1,78 +1,89 @@
-//! The system layer: the only code that depends on the platform or is `unsafe`.
+//! Raw facts and calls: the only code that depends on the platform or is `unsafe`.
 
 #![allow(unsafe_code)]
 
-mod describe;
 mod handle;
-mod interrupts;
-mod parallel;
+pub mod interrupts;
+mod process;
 
 #[cfg(target_os = "linux")]
 #[path = "linux/mod.rs"]
 mod os;
 #[cfg(target_os = "macos")]
-#[path = "macos.rs"]
+#[path = "macos/mod.rs"]
 mod os;
 #[cfg(not(any(target_os = "linux", target_os = "macos")))]
 compile_error!("gstop runs on Linux and macOS only");
 
-#[cfg(all(target_os = "linux", not(feature = "portable")))]
+// The parsers of macOS's answers are plain code, so their tests run everywhere.
+#[cfg(any(target_os = "macos", test))]
+#[path = "macos/formats.rs"]
+mod macos_formats;
+
+#[cfg(any(target_os = "macos", feature = "portable"))]
+#[path = "portable.rs"]
+mod table;
+#[cfg(not(any(target_os = "macos", feature = "portable")))]
 #[path = "linux/table.rs"]
 mod table;
-#[cfg(any(target_os = "macos", feature = "portable"))]
-#[path = "portable_table.rs"]
-mod table;
 
+use anyhow::{Result, ensure};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::unistd::User;
 
-use crate::model::snapshot::Pid;
-
-pub use describe::{describe, user_name};
 pub use handle::{Handle, wait};
-pub use interrupts::Interrupts;
 pub use os::{
-    act_as, connect_to, find_holders, held_sockets, ignores, sockets, standard_pipes, systemd_unit,
+    Closings, act_as, connect_to, connections, ephemeral_ports, held_sockets, mapped_files,
+    shares_none, socket_count, sockets, standard_pipes, stat, status, systemd_unit, thread_names,
+    with_command_line, with_environment,
 };
-pub use table::Table;
+pub use process::{Facts, Life, Status, facts};
+pub use table::{children, forks_so_far, has_child_lists, last_pid, list};
 
-/// Descriptors that handles may not take, so that a scan always has enough.
+use crate::model::{Pid, Uid};
+
+/// musl's own allocator maps and unmaps memory so often that it slows a scan by a third and more.
+#[cfg(target_env = "musl")]
+#[global_allocator]
+static ALLOCATOR: dlmalloc::GlobalDlmalloc = dlmalloc::GlobalDlmalloc;
+
+/// The descriptors that handles may not take, so that a scan always has enough.
 const RESERVED_DESCRIPTORS: u64 = 32;
 
-/// Which TCP sockets of a set of ports to list.
+/// Which end of a socket a set of ports is meant for.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Side {
-    Listening,
-    /// The server's end of a connection, accepted or queued.
-    Serving,
-    /// The client's end of a connection to one of the ports, on any host.
-    Calling,
+pub enum End {
+    Local,
+    Remote,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Text {
-    CommandLine,
-    Environment,
+/// One row of the process table.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Entry {
+    pub pid: Pid,
+    /// Differs for the next process on this PID. Absent where the platform has no such mark.
+    pub stamp: Option<u64>,
 }
 
-impl Table {
-    /// Pairs of a parent and its child, sorted.
-    pub fn lineage(&self, pids: &[Pid]) -> Vec<(Pid, Pid)> {
-        let pair = |&pid: &Pid| -> Option<(Pid, Pid)> { Some((self.parent(pid)?, pid)) };
-        let mut pairs =
-            parallel::in_batches(pids, 32, |batch| batch.iter().filter_map(pair).collect());
-        pairs.sort_unstable();
-        pairs
-    }
+/// The systemd service that a process belongs to.
+pub struct Unit {
+    pub name: String,
+    pub members: Vec<Pid>,
 }
 
 /// Makes sure that gstop can see processes, since a blind scan would look like an empty host.
-pub fn prepare() -> anyhow::Result<()> {
+pub fn prepare() -> Result<()> {
     let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
     // Handles are optional, so a refusal is no failure.
     let limit = setrlimit(Resource::RLIMIT_NOFILE, hard, hard).map_or(soft, |()| hard);
-    anyhow::ensure!(
+    ensure!(
         limit >= RESERVED_DESCRIPTORS,
         "only {limit} files may be open, and gstop needs {RESERVED_DESCRIPTORS}; raise `ulimit -n`"
     );
     os::prepare()
+}
+
+/// A user's name. This may ask a directory server, and so may block.
+pub fn user_name(user: Uid) -> Option<String> {
+    Some(User::from_uid(user).ok()??.name)
 }

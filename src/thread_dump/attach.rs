@@ -1,7 +1,7 @@
-//! HotSpot's attach protocol: a trigger file and SIGQUIT make the JVM open a socket that takes commands.
+//! HotSpot's attach protocol: a trigger file and SIGQUIT make the JVM open a socket for commands.
 
-use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::fs;
+use std::io::{self, Read, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -10,140 +10,187 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
 use rustix::fs::{AtFlags, Mode, OFlags, open, openat, unlinkat};
+use rustix::io::Errno;
 
-use crate::model::snapshot::{Identity, Pid};
-use crate::sys::{self, Handle};
+use super::{Attempt, threads};
+use crate::model::{Pid, Process};
+use crate::report::Finding;
+use crate::sys::{self, Handle, Status};
 
-/// Protocol version 1, the command, and its three empty arguments.
-const REQUEST: &[u8] = b"1\0threaddump\0\0\0\0";
 const MAX_DUMP_SIZE: u64 = 64 << 20;
 const PERIOD: Duration = Duration::from_millis(10);
+/// Makes a dump list the owners of `ReentrantLock`s, for which the JVM pauses and walks its heap.
+const WITH_LOCKS: &str = "-l";
 
-pub enum Attempt {
-    Dumped(String),
-    /// SIGQUIT was sent but opened no socket, so the JVM printed the dump itself.
-    InOwnLog,
-    NoAnswer,
-    /// There was no socket, and the JVM does not handle SIGQUIT, as under `-Xrs`.
-    Unsafe,
-    NotHotSpot,
-}
-
-struct Jvm {
+struct Jvm<'a> {
     pid: Pid,
-    /// Its PID as it sees it, which names the files.
-    inner_pid: String,
-    user: u32,
-    group: u32,
-    handles_quit: bool,
+    status: Status,
+    handle: Handle,
+    deadline: Instant,
+    is_over: &'a AtomicBool,
 }
 
-/// Takes on the JVM's user for good, so it needs a thread of its own. Returns once `is_over` is set.
-pub fn thread_dump(id: Identity, left: Duration, is_over: &AtomicBool) -> Attempt {
-    let deadline = Instant::now() + left;
-    let handle = Handle::open(id);
-    let Some(jvm) = Jvm::inspect(id.pid) else {
-        return Attempt::NotHotSpot;
-    };
-    let quit = || -> bool { jvm.handles_quit && handle.signal(Signal::SIGQUIT).is_ok() };
-    let fall_back = || {
-        if quit() {
-            Attempt::InOwnLog
-        } else {
-            Attempt::Unsafe
-        }
-    };
-
-    // The JVM's own /tmp, which a container or PrivateTmp makes differ from gstop's.
-    let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-    let Ok(folder) = open(format!("/proc/{}/root/tmp", jvm.pid), flags, Mode::empty()) else {
-        return fall_back();
-    };
-    // JDK 8 trusts only its own user; and as that user, gstop can touch nothing that the JVM could not.
-    if sys::act_as(jvm.user, jvm.group).is_err() {
-        return fall_back();
+/// Takes on the JVM's user for good, so it needs a thread of its own. Returns once `is_over` is
+/// set.
+pub fn thread_dump(process: &Process, left: Duration, is_over: &AtomicBool) -> Attempt {
+    let (pid, deadline) = (process.id.pid, Instant::now() + left);
+    let handle = Handle::open(process.id);
+    if !is_hotspot(pid) {
+        return Err(Finding::NotHotSpot);
     }
-    let socket = format!(".java_pid{}", jvm.inner_pid);
-    let connect = || -> Option<UnixStream> { sys::connect_to(&folder, &socket, jvm.pid).ok() };
-    let ask = |stream: UnixStream| -> Attempt {
-        request(stream, deadline).map_or(Attempt::NoAnswer, Attempt::Dumped)
+    let jvm = Jvm {
+        pid,
+        status: sys::status(pid).ok_or(Finding::NoAnswer)?,
+        handle,
+        deadline,
+        is_over,
     };
-    let trigger = format!(".attach_pid{}", jvm.inner_pid);
-    let create = OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-    let attempt = if let Some(stream) = connect() {
-        ask(stream)
-    } else if jvm.handles_quit && openat(&folder, &trigger, create, Mode::RUSR).is_ok() {
-        let was_sent = quit();
-        let mut stream = None;
-        while was_sent
-            && stream.is_none()
-            && Instant::now() < deadline
-            && !is_over.load(Ordering::SeqCst)
-        {
-            thread::sleep(PERIOD);
-            stream = connect();
-        }
-        remove(&folder, &trigger);
-        stream.map_or(Attempt::InOwnLog, ask)
-    } else {
-        return fall_back();
-    };
-    // A killed JVM leaves its socket behind. One that lives on after Ctrl-C needs it, and removes it itself.
-    while !is_over.load(Ordering::SeqCst) {
-        thread::sleep(PERIOD);
+    if process
+        .all_jvm_options()
+        .any(|option| option == "-XX:+DisableAttachMechanism")
+    {
+        return Err(jvm.print_dump(true));
     }
-    if connect().is_none() {
-        remove(&folder, &socket);
+    let is_triggered = jvm.has_trigger();
+    match jvm.enter_tmp() {
+        Ok(folder) => jvm.attach(&folder, is_triggered),
+        Err(_) => Err(jvm.print_dump(!is_triggered)),
     }
-    attempt
 }
 
-impl Jvm {
-    fn inspect(pid: Pid) -> Option<Self> {
-        let maps = BufReader::new(File::open(format!("/proc/{pid}/maps")).ok()?)
-            .split(b'\n')
-            .map_while(Result::ok);
-        let libraries: Vec<String> = maps
-            .map(|line| String::from_utf8_lossy(&line).into_owned())
-            .filter(|line| line.contains("/libj"))
-            .collect();
-        let has = |name: &str| -> bool { libraries.iter().any(|library| library.contains(name)) };
-        // OpenJ9 has a libjvm.so too, but answers SIGQUIT with a file in its working folder.
-        if !has("/libjvm.so") || has("/libj9vm") {
-            return None;
-        }
-        let status =
-            String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/status")).ok()?).into_owned();
-        let field = |name: &str| {
-            status
-                .lines()
-                .find_map(|line| line.strip_prefix(name))
-                .map(str::split_whitespace)
+/// OpenJ9 has a libjvm.so too, but answers SIGQUIT with a file in its working folder.
+fn is_hotspot(pid: Pid) -> bool {
+    let files = sys::mapped_files(pid);
+    files.contains("libjvm.so") && !files.iter().any(|file| file.starts_with("libj9vm"))
+}
+
+impl Jvm<'_> {
+    /// Opens the JVM's own `/tmp`, which a container or `PrivateTmp` makes differ from gstop's.
+    fn enter_tmp(&self) -> io::Result<OwnedFd> {
+        let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        let folder = open(format!("/proc/{}/root/tmp", self.pid), flags, Mode::empty())?;
+        // JDK 8 trusts only its own user; and as that user, gstop can touch nothing that it could
+        // not.
+        sys::act_as(self.status.user.as_raw(), self.status.group)?;
+        Ok(folder)
+    }
+
+    fn attach(&self, folder: &OwnedFd, is_triggered: bool) -> Attempt {
+        let stream = match self.connect(folder) {
+            Some(stream) => stream,
+            None => self.open_socket(folder, is_triggered)?,
         };
-        let caught = u64::from_str_radix(field("SigCgt:")?.next()?, 16).ok()?;
-        Some(Self {
-            pid,
-            inner_pid: field("NSpid:")
-                .and_then(Iterator::last)
-                .map_or(pid.to_string(), str::to_owned),
-            user: field("Uid:")?.nth(1)?.parse().ok()?,
-            group: field("Gid:")?.nth(1)?.parse().ok()?,
-            handles_quit: caught >> (Signal::SIGQUIT as i32 - 1) & 1 == 1,
-        })
+        let attempt = self
+            .request(stream, "")
+            .map(|dump| self.add_locks(folder, dump));
+        // A killed JVM leaves its socket behind. One that lives on needs it, and removes it itself.
+        while !self.is_over.load(Ordering::SeqCst) {
+            thread::sleep(PERIOD);
+        }
+        if self.connect(folder).is_none() {
+            let _ = unlinkat(folder, self.socket_name(), AtFlags::empty());
+        }
+        attempt.map_err(|_| Finding::NoAnswer)
     }
-}
 
-fn request(mut stream: UnixStream, deadline: Instant) -> io::Result<String> {
-    stream.set_read_timeout(Some(deadline.saturating_duration_since(Instant::now())))?;
-    stream.write_all(REQUEST)?;
-    let mut answer: Vec<u8> = Vec::new();
-    stream.take(MAX_DUMP_SIZE).read_to_end(&mut answer)?;
-    let dump: &[u8] = answer
-        .strip_prefix(b"0\n")
-        .ok_or(io::ErrorKind::InvalidData)?;
-    Ok(String::from_utf8_lossy(dump).into_owned())
-}
+    fn open_socket(&self, folder: &OwnedFd, is_triggered: bool) -> Result<UnixStream, Finding> {
+        let flags = OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        let is_own_trigger = match openat(folder, self.trigger_name(), flags, Mode::RUSR) {
+            Ok(_) => true,
+            // One that an earlier tool has left behind serves as well.
+            Err(Errno::EXIST) => false,
+            Err(_) => return Err(self.print_dump(!is_triggered)),
+        };
+        let stream = self
+            .quit()
+            .and_then(|()| self.poll(|| self.connect(folder)).ok_or(Finding::NoAnswer));
+        if is_own_trigger {
+            let _ = unlinkat(folder, self.trigger_name(), AtFlags::empty());
+        }
+        stream
+    }
 
-fn remove(folder: &OwnedFd, name: &str) {
-    let _ = unlinkat(folder, name, AtFlags::empty());
+    /// Replaces the dump by one with the owners of locks, if it needs them and there is time.
+    fn add_locks(&self, folder: &OwnedFd, dump: String) -> String {
+        if !threads::parse(&dump)
+            .iter()
+            .any(threads::Thread::is_parked_on_lock)
+        {
+            return dump;
+        }
+        self.connect(folder)
+            .and_then(|stream| self.request(stream, WITH_LOCKS).ok())
+            .unwrap_or(dump)
+    }
+
+    /// Sends SIGQUIT alone. With a trigger file about, the JVM would take it for an attach instead.
+    fn print_dump(&self, will_print: bool) -> Finding {
+        if let Err(finding) = self.quit() {
+            return finding;
+        }
+        let taken =
+            self.poll(|| (!sys::status(self.pid)?.has_pending(Signal::SIGQUIT)).then_some(()));
+        if will_print && taken.is_some() {
+            Finding::InOwnLog
+        } else {
+            Finding::NoAnswer
+        }
+    }
+
+    fn quit(&self) -> Result<(), Finding> {
+        if !self.status.catches(Signal::SIGQUIT) {
+            return Err(Finding::Unsafe);
+        }
+        self.handle
+            .signal(Signal::SIGQUIT)
+            .map_err(|_| Finding::NoAnswer)
+    }
+
+    /// Tries until there is a result, or no more time.
+    fn poll<T>(&self, attempt: impl Fn() -> Option<T>) -> Option<T> {
+        while Instant::now() < self.deadline && !self.is_over.load(Ordering::SeqCst) {
+            thread::sleep(PERIOD);
+            if let Some(result) = attempt() {
+                return Some(result);
+            }
+        }
+        None
+    }
+
+    fn request(&self, mut stream: UnixStream, option: &str) -> io::Result<String> {
+        stream.set_read_timeout(Some(
+            self.deadline.saturating_duration_since(Instant::now()),
+        ))?;
+        // The protocol's version, the command, and its three arguments.
+        stream.write_all(
+            ["1", "threaddump", option, "", "", ""]
+                .join("\0")
+                .as_bytes(),
+        )?;
+        let mut answer = Vec::new();
+        stream.take(MAX_DUMP_SIZE).read_to_end(&mut answer)?;
+        let dump = answer
+            .strip_prefix(b"0\n")
+            .ok_or(io::ErrorKind::InvalidData)?;
+        Ok(String::from_utf8_lossy(dump).into_owned())
+    }
+
+    fn connect(&self, folder: &OwnedFd) -> Option<UnixStream> {
+        sys::connect_to(folder, &self.socket_name(), self.pid).ok()
+    }
+
+    /// Whether a trigger file lies in either place where the JVM looks for one.
+    fn has_trigger(&self) -> bool {
+        let paths = ["cwd", "root/tmp"]
+            .map(|place| format!("/proc/{}/{place}/{}", self.pid, self.trigger_name()));
+        paths.iter().any(|path| fs::symlink_metadata(path).is_ok())
+    }
+
+    fn trigger_name(&self) -> String {
+        format!(".attach_pid{}", self.status.inner_pid)
+    }
+
+    fn socket_name(&self) -> String {
+        format!(".java_pid{}", self.status.inner_pid)
+    }
 }

@@ -1,59 +1,75 @@
-//! Reads a thread dump for the shutdown hooks that have not finished.
+//! Finds in a thread dump the shutdown hooks that have not finished, and what holds them up.
 
-const MAX_HOOKS: usize = 3;
+#[cfg(test)]
+mod tests;
+
+use super::threads::{self, Thread};
+use crate::report::{Activity, Culprit, Hang, Hook, Stack};
+
 const MAX_OWN_FRAMES: usize = 3;
+/// How many different places in the application are shown.
+const MAX_PLACES: usize = 3;
+/// How far a chain of lock owners is followed.
+const MAX_OWNERS: usize = 3;
+
 const PLATFORM: &[&str] = &[
-    "java.", "javax.", "jdk.", "sun.", "com.sun.", "kotlin.", "scala.",
+    "java.", "javax.", "jdk.", "sun.", "com.sun.", "kotlin.", "kotlinx.", "scala.",
 ];
 #[rustfmt::skip]
-const FRAMEWORKS: &[&str] = &[
-    "org.springframework.", "org.apache.", "org.eclipse.jetty.", "io.undertow.", "org.xnio.", "io.netty.",
-    "reactor.", "jakarta.",
+const LIBRARIES: &[&str] = &[
+    "org.springframework.", "org.apache.", "org.eclipse.jetty.", "io.undertow.", "org.xnio.",
+    "org.jboss.", "io.netty.", "reactor.", "jakarta.", "io.micrometer.", "io.opentelemetry.",
+    "ch.qos.", "com.zaxxer.", "org.hibernate.", "org.postgresql.", "com.mysql.", "com.mongodb.",
+    "io.lettuce.", "com.rabbitmq.", "org.quartz.", "io.grpc.", "okhttp3.", "okio.",
 ];
+/// Frames that show that a thread is serving a request.
+const REQUEST_FRAMES: &[&str] = &["org.springframework.web.", ".servlet.", "reactor.netty."];
 /// Spring's classes that call a bean's destroy method.
 const DESTROYERS: &[&str] = &[
     "InitDestroyAnnotationBeanPostProcessor",
     "DisposableBeanAdapter",
 ];
 
-struct Thread<'a> {
-    name: &'a str,
-    /// Rises in the order in which threads were created.
-    number: u64,
-    /// Innermost first.
-    frames: Vec<&'a str>,
-}
-
-impl Thread<'_> {
-    fn runs(&self, method: &str) -> bool {
-        self.frames.iter().any(|frame| frame.contains(method))
-    }
-}
-
-pub fn explain(dump: &str) -> Vec<String> {
-    let threads = parse(dump);
+/// What the dump shows of the shutdown.
+pub fn explain(dump: &str) -> Hang {
+    let threads = threads::parse(dump);
     let Some(runner) = threads
         .iter()
         .position(|thread| thread.runs("ApplicationShutdownHooks.runHooks"))
     else {
-        return vec![
-            "no shutdown hook was running: the JVM had not begun to shut down, or was past its hooks".to_owned(),
-        ];
+        return Hang::NotShuttingDown;
     };
-    // A dump does not mark hooks. But it lists threads in the order of their start (JDK 8 in reverse),
-    // and a hook is created before the thread that runs the hooks, yet started after it.
-    let position =
-        |name: &str| -> Option<usize> { threads.iter().position(|thread| thread.name == name) };
+    let hooks = find_hooks(&threads, runner);
+    let is_shutting_down = |thread: &Thread<'_>| {
+        std::ptr::eq(thread, &threads[runner])
+            || hooks.iter().any(|&hook| std::ptr::eq(hook, thread))
+    };
+    let others = threads
+        .iter()
+        .filter(|thread| !is_shutting_down(thread))
+        .collect::<Vec<_>>();
+    Hang::Hooks(
+        hooks
+            .iter()
+            .map(|hook| describe(hook, &others, &threads))
+            .collect(),
+    )
+}
+
+/// A dump does not mark hooks. But it lists threads in the order of their start (JDK 8 in reverse),
+/// and a hook is created before the thread that runs the hooks, yet started after it.
+fn find_hooks<'a>(threads: &'a [Thread<'a>], runner: usize) -> Vec<&'a Thread<'a>> {
+    let position = |name: &str| threads.iter().position(|thread| thread.name == name);
     let is_reversed = position("Finalizer") < position("Reference Handler");
-    let started_later: &[Thread<'_>] = if is_reversed {
+    let started_later = if is_reversed {
         &threads[..runner]
     } else {
         &threads[runner + 1..]
     };
-    let mut hooks: Vec<&Thread<'_>> = started_later
+    let mut hooks = started_later
         .iter()
         .filter(|thread| !thread.frames.is_empty())
-        .collect();
+        .collect::<Vec<_>>();
     if threads[runner].runs("Runtime.exit") {
         // After System.exit the runner is an old thread, so a pool's threads pass that test too.
         hooks.retain(|thread| {
@@ -63,165 +79,126 @@ pub fn explain(dump: &str) -> Vec<String> {
     } else {
         hooks.retain(|thread| thread.number < threads[runner].number);
     }
-    let mut lines: Vec<String> = hooks
-        .iter()
-        .take(MAX_HOOKS)
-        .flat_map(|hook| describe(hook))
-        .collect();
-    match hooks.len() {
-        0 => lines.push(
-            "a shutdown hook was running, but the dump does not show which thread it is".to_owned(),
-        ),
-        count if count > MAX_HOOKS => lines.push(format!("and {} more hooks", count - MAX_HOOKS)),
-        _ => {}
-    }
-    lines
+    hooks
 }
 
-fn describe(hook: &Thread<'_>) -> Vec<String> {
+fn describe(hook: &Thread<'_>, others: &[&Thread<'_>], all: &[Thread<'_>]) -> Hook {
+    let activity = activity(hook);
+    let mut culprits = owners(hook, all);
+    if culprits.is_empty() && (activity == Activity::Draining || hook.runs("awaitTermination")) {
+        culprits = workers(others, all);
+    }
+    Hook {
+        stack: stack(hook),
+        activity,
+        culprits,
+    }
+}
+
+fn activity(hook: &Thread<'_>) -> Activity {
     let destroyer = hook
         .frames
         .iter()
         .position(|frame| DESTROYERS.iter().any(|class| frame.contains(class)));
-    let called_by_spring =
-        |frame: &&&str| !is_in(PLATFORM, frame) && !frame.starts_with("org.springframework.util.");
-    let activity =
-        match destroyer.and_then(|index| hook.frames[..index].iter().rfind(called_by_spring)) {
-            Some(method) => format!(" was in the destroy method {method}"),
-            None if hook.runs("DefaultLifecycleProcessor") => {
-                " was waiting for requests or lifecycle beans to finish".to_owned()
-            }
-            None => " was still running".to_owned(),
-        };
-    let outside: Vec<usize> = (0..hook.frames.len())
-        .filter(|&index| !is_in(PLATFORM, hook.frames[index]))
-        .collect();
-    let own: Vec<usize> = outside
+    let mut called = hook.frames[..destroyer.unwrap_or(0)].iter();
+    match called
+        .rfind(|frame| !is_in(PLATFORM, frame) && !frame.starts_with("org.springframework.util."))
+    {
+        Some(&method) => Activity::Destroying(method.to_owned()),
+        None if hook.runs("DefaultLifecycleProcessor") => Activity::Draining,
+        None => Activity::Running,
+    }
+}
+
+/// The owner of the lock that a thread waits for, the owner of the lock that that one waits for,
+/// ...
+fn owners(waiter: &Thread<'_>, all: &[Thread<'_>]) -> Vec<Culprit> {
+    let mut culprits = Vec::new();
+    let mut chain = vec![waiter];
+    while culprits.len() < MAX_OWNERS
+        && let Some(lock) = chain[chain.len() - 1].awaited
+        && let Some(owner) = all.iter().find(|thread| thread.owns(lock))
+    {
+        culprits.push(Culprit::Owning {
+            stack: stack(owner),
+            lock: lock_name(lock.class),
+        });
+        // A deadlock has now been shown whole.
+        if chain.iter().any(|&earlier| std::ptr::eq(earlier, owner)) {
+            break;
+        }
+        chain.push(owner);
+    }
+    culprits
+}
+
+/// The threads that are in the application's code, one for each place, those with a request first.
+fn workers(others: &[&Thread<'_>], all: &[Thread<'_>]) -> Vec<Culprit> {
+    let mut working = others
         .iter()
-        .copied()
-        .filter(|&index| !is_in(FRAMEWORKS, hook.frames[index]))
-        .collect();
-    // The top frame says what it waits on, and the application's frames say who asked for that.
-    let mut shown: Vec<usize> = std::iter::once(0)
-        .chain(
-            if own.is_empty() { outside } else { own }
-                .into_iter()
-                .take(MAX_OWN_FRAMES),
+        .filter(|thread| thread.frames.iter().any(|frame| is_own(frame)))
+        .collect::<Vec<_>>();
+    // An owner is shown below those that wait for it.
+    let awaited = working
+        .iter()
+        .filter_map(|thread| thread.awaited)
+        .collect::<Vec<_>>();
+    working.retain(|thread| {
+        thread.awaited.is_some() || !awaited.iter().any(|&lock| thread.owns(lock))
+    });
+    working.sort_by_cached_key(|thread| {
+        (
+            !REQUEST_FRAMES.iter().any(|frame| thread.runs(frame)),
+            stack(thread).frames,
         )
-        .collect();
-    shown.dedup();
-    let frames = shown
-        .into_iter()
-        .map(|index| format!("  at {}", hook.frames[index]));
-    std::iter::once(format!("shutdown hook \"{}\"{activity}", hook.name))
-        .chain(frames)
-        .collect()
+    });
+    let mut culprits = Vec::new();
+    for alike in working
+        .chunk_by(|one, next| stack(one).frames == stack(next).frames)
+        .take(MAX_PLACES)
+    {
+        culprits.push(Culprit::Working {
+            stack: stack(alike[0]),
+            others: alike.len() - 1,
+        });
+        culprits.extend(owners(alike[0], all));
+    }
+    culprits
+}
+
+/// The top frame says what a thread waits on, and the application's frames say who asked for that.
+fn stack(thread: &Thread<'_>) -> Stack {
+    let has_own = thread.frames.iter().any(|frame| is_own(frame));
+    let telling = thread.frames.iter().enumerate().filter(|(_, frame)| {
+        if has_own {
+            is_own(frame)
+        } else {
+            !is_in(PLATFORM, frame)
+        }
+    });
+    let below_top = telling
+        .take(MAX_OWN_FRAMES)
+        .filter(|&(depth, _)| depth > 0)
+        .map(|(_, frame)| frame);
+    let frames = thread.frames.first().into_iter().chain(below_top);
+    Stack {
+        thread: thread.name.to_owned(),
+        frames: frames.map(|&frame| frame.to_owned()).collect(),
+    }
+}
+
+/// `ReentrantLock` for the inner class that a dump names, and else the monitor's class.
+fn lock_name(class: &str) -> String {
+    match class.strip_prefix("java.util.concurrent.locks.") {
+        Some(inner) => inner.split('$').next().unwrap_or(inner).to_owned(),
+        None => class.to_owned(),
+    }
+}
+
+fn is_own(frame: &str) -> bool {
+    !is_in(PLATFORM, frame) && !is_in(LIBRARIES, frame)
 }
 
 fn is_in(packages: &[&str], frame: &str) -> bool {
     packages.iter().any(|package| frame.starts_with(package))
-}
-
-fn parse(dump: &str) -> Vec<Thread<'_>> {
-    let mut threads: Vec<Thread<'_>> = Vec::new();
-    for line in dump.lines() {
-        // A deadlock report follows the threads, and repeats some of their stacks.
-        if line.starts_with("JNI global ref") {
-            break;
-        } else if let Some(header) = line.strip_prefix('"') {
-            let (name, rest) = header.rsplit_once("\" ").unwrap_or((header, ""));
-            let number: Option<u64> = rest
-                .strip_prefix('#')
-                .and_then(|rest| rest.split(' ').next()?.parse().ok());
-            threads.push(Thread {
-                name,
-                number: number.unwrap_or(u64::MAX),
-                frames: Vec::new(),
-            });
-        } else if let (Some(frame), Some(thread)) = (line.strip_prefix("\tat "), threads.last_mut())
-        {
-            // A lambda's own frame has neither a readable name nor a line.
-            thread
-                .frames
-                .extend(Some(frame).filter(|frame| !frame.contains("$$Lambda")));
-        }
-    }
-    threads
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn thread(name: &str, number: u32, frames: &[&str]) -> String {
-        let frames: String = frames
-            .iter()
-            .map(|frame| format!("\tat {frame}(X.java:1)\n"))
-            .collect();
-        format!(
-            "\"{name}\" #{number} prio=5 waiting\n   java.lang.Thread.State: WAITING\n{frames}\n"
-        )
-    }
-
-    fn shutting_down(hook_frames: &[&str]) -> Vec<String> {
-        vec![
-            thread("Reference Handler", 2, &["java.lang.ref.Reference.run"]),
-            thread("Finalizer", 3, &["java.lang.ref.Finalizer.run"]),
-            thread("worker", 20, &["shop.Worker.run"]),
-            thread(
-                "SIGTERM handler",
-                30,
-                &[
-                    "java.lang.Thread.join",
-                    "java.lang.ApplicationShutdownHooks.runHooks",
-                ],
-            ),
-            thread("closer", 12, hook_frames),
-            thread("helper", 31, &["shop.Helper.run"]),
-        ]
-    }
-
-    #[test]
-    fn only_the_hook_is_named_in_either_order_of_threads() {
-        let mut threads = shutting_down(&[
-            "java.lang.Thread.sleep",
-            "java.util.Timer.x",
-            "shop.Queue.flush",
-            "java.lang.Thread.run",
-        ]);
-        let expected = [
-            "shutdown hook \"closer\" was still running",
-            "  at java.lang.Thread.sleep(X.java:1)",
-            "  at shop.Queue.flush(X.java:1)",
-        ];
-        assert_eq!(explain(&threads.concat()), expected);
-        threads.reverse();
-        assert_eq!(explain(&threads.concat()), expected);
-    }
-
-    #[test]
-    fn the_destroy_method_is_named_however_deep_the_stack() {
-        let threads = shutting_down(&[
-            "a.A.a",
-            "a.A.b",
-            "a.A.c",
-            "a.A.d",
-            "shop.Ledger.close",
-            "java.lang.reflect.Method.invoke",
-            "org.springframework.beans.factory.support.DisposableBeanAdapter.destroy",
-        ]);
-        let lines = explain(&threads.concat());
-        assert!(
-            lines[0].ends_with("destroy method shop.Ledger.close(X.java:1)"),
-            "{lines:?}"
-        );
-        assert_eq!(lines.len(), 4);
-    }
-
-    #[test]
-    fn a_jvm_that_is_not_shutting_down_has_no_stuck_hook() {
-        assert!(
-            explain(&thread("main", 1, &["shop.Main.main"]))[0].starts_with("no shutdown hook")
-        );
-    }
 }

@@ -1,124 +1,118 @@
-//! The thread dump of a JVM that is about to be killed.
+//! The thread dump of a JVM that is still there at the timeout.
 //!
 //! It only listens to events and works on its own threads, so it cannot delay or change a stop.
 
 mod attach;
 mod hooks;
+mod threads;
 
 use std::collections::BTreeMap;
 use std::fs::{DirBuilder, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
-use attach::Attempt;
+use crate::model::{Identity, Kind, Process};
+use crate::report::{Diagnosis, Event, Fate, Finding, Step};
 
-use crate::model::command::{Kind, printable};
-use crate::model::snapshot::{Identity, Process};
-use crate::report::Event;
-
-/// How long the threads get to tidy up once the stop is over. One may hang on the target's file system.
+/// How long the threads get to tidy up after the stop. One may hang on the target's file system.
 const TIDYING_TIME: Duration = Duration::from_millis(500);
 
+/// A dump, or why there is none.
+type Attempt = Result<String, Finding>;
+
+/// The dumps of one run.
 pub struct Dumps {
     folder: Option<PathBuf>,
-    attempts: BTreeMap<Identity, Receiver<Attempt>>,
-    killed: Vec<Arc<Process>>,
+    state: Mutex<State>,
     is_over: Arc<AtomicBool>,
 }
 
+#[derive(Default)]
+struct State {
+    attempts: BTreeMap<Identity, Receiver<Attempt>>,
+    stuck: Vec<Arc<Process>>,
+}
+
 impl Dumps {
+    /// With a folder, each dump is saved there too.
     pub fn new(folder: Option<PathBuf>) -> Self {
         Self {
             folder,
-            attempts: BTreeMap::new(),
-            killed: Vec::new(),
+            state: Mutex::default(),
             is_over: Arc::default(),
         }
     }
 
-    pub fn observe(&mut self, event: &Event) {
-        match event {
-            Event::KillIsNear { subject, left } if subject.process.command.kind == Kind::Jvm => {
-                let (id, left, is_over) = (subject.process.id, *left, Arc::clone(&self.is_over));
-                let (sender, receiver) = mpsc::channel();
-                let _ = thread::Builder::new()
-                    .spawn(move || sender.send(attach::thread_dump(id, left, &is_over)));
-                self.attempts.insert(id, receiver);
+    /// Starts a dump when the timeout is near, and notes which JVMs reach it.
+    pub fn observe(&self, event: &Event) {
+        let Event::Stopping { subject, step } = event else {
+            return;
+        };
+        let process = &subject.process;
+        if process.command.kind != Kind::Jvm {
+            return;
+        }
+        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        match *step {
+            Step::TimeoutIsNear { left } => {
+                _ = state.attempts.insert(process.id, self.start(process, left))
             }
-            Event::Killed(subject) if subject.process.command.kind == Kind::Jvm => {
-                self.killed.push(Arc::clone(&subject.process))
-            }
+            Step::Killed | Step::Concluded(Fate::TimedOut) => state.stuck.push(Arc::clone(process)),
             _ => {}
         }
     }
 
-    /// A diagnosis for each JVM that was killed. The dump of one that finished in time is dropped.
-    pub fn finish(self) -> Vec<Vec<String>> {
+    /// A diagnosis for each JVM that reached the timeout. The dump of one that did not is dropped.
+    pub fn finish(&self) -> Vec<Diagnosis> {
         self.is_over.store(true, Ordering::SeqCst);
+        let state = std::mem::take(&mut *self.state.lock().unwrap_or_else(PoisonError::into_inner));
         let limit = Instant::now() + TIDYING_TIME;
-        let collect = |(id, receiver): (Identity, Receiver<Attempt>)| {
-            (
-                id,
-                receiver
-                    .recv_timeout(limit.saturating_duration_since(Instant::now()))
-                    .unwrap_or(Attempt::NoAnswer),
-            )
-        };
-        let attempts: BTreeMap<Identity, Attempt> =
-            self.attempts.into_iter().map(collect).collect();
-        self.killed
-            .iter()
-            .filter_map(|jvm| diagnose(jvm, attempts.get(&jvm.id), self.folder.as_deref()))
-            .collect()
+        let mut attempts = BTreeMap::new();
+        for (id, receiver) in state.attempts {
+            let attempt = receiver.recv_timeout(limit.saturating_duration_since(Instant::now()));
+            attempts.insert(id, attempt.unwrap_or(Err(Finding::NoAnswer)));
+        }
+        let diagnoses = state.stuck.into_iter().filter_map(|jvm| {
+            let attempt = attempts.remove(&jvm.id).unwrap_or(Err(Finding::NoTime));
+            Some(Diagnosis {
+                finding: self.finding(&jvm, attempt)?,
+                jvm,
+            })
+        });
+        diagnoses.collect()
     }
-}
 
-fn diagnose(
-    jvm: &Process,
-    attempt: Option<&Attempt>,
-    folder: Option<&Path>,
-) -> Option<Vec<String>> {
-    let lacking = |why: &str| Some(vec![format!("no thread dump of {jvm}: {why}")]);
-    let dump = match attempt {
-        Some(Attempt::Dumped(dump)) => dump,
-        Some(Attempt::InOwnLog) => {
-            return Some(vec![format!(
-                "cannot attach to {jvm}; sent SIGQUIT, so look for the thread dump in its own log"
-            )]);
-        }
-        Some(Attempt::NoAnswer) => return lacking("it did not answer in time"),
-        Some(Attempt::Unsafe) => {
-            return lacking("attaching failed, and SIGQUIT would have killed it");
-        }
-        // These are news only to someone who asked for a file.
-        Some(Attempt::NotHotSpot) => {
-            return folder.and(lacking("gstop cannot tell that it is a HotSpot JVM"));
-        }
-        None => return folder.and(lacking("the timeout left no time for one")),
-    };
-    let mut lines = vec![format!("{jvm} was stuck:")];
-    lines.extend(hooks::explain(dump));
-    lines.push(
-        match folder.map(|folder| (save(dump, jvm, folder), folder)) {
-            Some((Ok(path), _)) => format!("the whole dump is in {}", path.display()),
-            Some((Err(error), folder)) => {
-                format!("cannot save the dump in {}: {error}", folder.display())
+    fn start(&self, jvm: &Arc<Process>, left: Duration) -> Receiver<Attempt> {
+        let (jvm, is_over) = (Arc::clone(jvm), Arc::clone(&self.is_over));
+        let (sender, receiver) = mpsc::channel();
+        let _ = thread::Builder::new()
+            .spawn(move || sender.send(attach::thread_dump(&jvm, left, &is_over)));
+        receiver
+    }
+
+    fn finding(&self, jvm: &Process, attempt: Attempt) -> Option<Finding> {
+        match attempt {
+            Ok(dump) => {
+                let saved = self
+                    .folder
+                    .as_deref()
+                    .map(|folder| save(&dump, jvm, folder));
+                Some(Finding::Dumped {
+                    hang: hooks::explain(&dump),
+                    saved,
+                })
             }
-            None => "to keep the whole dump, add --dump DIR".to_owned(),
-        },
-    );
-    Some(
-        lines
-            .iter()
-            .map(|line| console::truncate_str(&printable(line), 300, "...").into_owned())
-            .collect(),
-    )
+            // These are news only to someone who asked for a file.
+            Err(Finding::NotHotSpot | Finding::NoTime) if self.folder.is_none() => None,
+            Err(finding) => Some(finding),
+        }
+    }
 }
 
 fn save(dump: &str, jvm: &Process, folder: &Path) -> io::Result<PathBuf> {
@@ -131,11 +125,11 @@ fn save(dump: &str, jvm: &Process, folder: &Path) -> io::Result<PathBuf> {
         .replace(['-', ':'], "");
     let path = folder.join(format!("gstop-{}-{time}.txt", jvm.id.pid));
     // `create_new` also refuses a link planted under that name.
-    OpenOptions::new()
+    let mut file = OpenOptions::new()
         .write(true)
         .create_new(true)
         .mode(0o600)
-        .open(&path)?
-        .write_all(dump.as_bytes())?;
+        .open(&path)?;
+    file.write_all(dump.as_bytes())?;
     Ok(path)
 }

@@ -5,73 +5,67 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
+use super::obstacles;
 use crate::cli::Settings;
-use crate::model::snapshot::{Snapshot, Socket, Uid};
-use crate::scan::{Depth, Survey};
-use crate::sys::{self, Interrupts, Side};
-use crate::verify::verdict::{self, Failure, PortReport};
+use crate::model::{Snapshot, SocketId};
+use crate::report::PortReport;
+use crate::scan::{self, Scanner};
+use crate::sys;
 
-/// A process that is exiting loses its descriptor list before its sockets close; a large heap takes this long.
+/// An exiting process loses its descriptor list before its sockets close; a large heap takes this
+/// long.
 const CLOSING_TIME: Duration = Duration::from_millis(500);
 const CLOSING_PERIOD: Duration = Duration::from_millis(10);
 const SETTLE_PERIOD: Duration = Duration::from_millis(100);
 
-/// Starts from `snapshot`, and looks again for as long as `--settle` asks.
+/// Adds what is in the way to each report. It starts from `snapshot`, and goes on for `--settle`.
 pub fn confirm(
     reports: &mut [PortReport],
-    survey: &mut Survey<'_>,
+    scanner: &mut Scanner<'_>,
     mut snapshot: Snapshot,
     settings: &Settings,
-    interrupts: &Interrupts,
 ) -> Result<()> {
-    let mut open: Vec<&mut PortReport> = reports
+    let mut clear = reports
         .iter_mut()
         .filter(|report| report.failures.is_empty())
-        .collect();
+        .collect::<Vec<_>>();
     let began = Instant::now();
-    loop {
-        if outwait_closing_listeners(&snapshot, &settings.ports)? {
-            snapshot = survey.look(Depth::default())?;
+    while !clear.is_empty() {
+        if outwait_closing_sockets(&snapshot, || scan::still_open(&snapshot, &settings.query))? {
+            snapshot = scanner.look()?;
         }
-        for report in &mut open {
-            report.failures = verdict::obstacles(&report.plan, &snapshot);
+        for report in &mut clear {
+            report.failures = obstacles::after_stop(&report.plan, &snapshot, &settings.query);
         }
+        clear.retain(|report| report.failures.is_empty());
         let left = settings.settle.saturating_sub(began.elapsed());
-        if left.is_zero()
-            || open.is_empty()
-            || open.iter().any(|report| !report.failures.is_empty())
-        {
-            return Ok(());
+        if left.is_zero() || clear.is_empty() {
+            break;
         }
-        sys::wait(
-            &[],
-            interrupts.wake(),
-            left.min(SETTLE_PERIOD).min(settings.policy.interval),
-        );
-        if interrupts.received().is_some() {
-            open.iter_mut()
-                .for_each(|report| report.failures.push(Failure::Interrupted(None)));
-            return Ok(());
-        }
-        snapshot = survey.look(Depth::default())?;
+        sys::wait(&[], left.min(SETTLE_PERIOD).min(settings.policy.interval));
+        snapshot = scanner.look()?;
     }
+    Ok(())
 }
 
-/// Waits for listeners whose holder gstop should have been able to see. Returns whether there were any.
-fn outwait_closing_listeners(snapshot: &Snapshot, ports: &BTreeSet<u16>) -> Result<bool> {
-    let is_closing = |listener: &&Socket| -> bool {
-        snapshot.is_unheld(listener)
-            && (Uid::effective().is_root() || listener.user == Some(Uid::effective()))
+/// Waits for the sockets whose holder gstop should have seen, and returns whether there were any.
+pub(super) fn outwait_closing_sockets(
+    snapshot: &Snapshot,
+    mut open_now: impl FnMut() -> Result<BTreeSet<SocketId>>,
+) -> Result<bool> {
+    let Some(own) = snapshot.own().map(|own| own.user.id) else {
+        return Ok(false);
     };
-    let closing: Vec<&Socket> = snapshot.listeners.iter().filter(is_closing).collect();
+    let readable = snapshot
+        .unclaimed_sockets()
+        .filter(|socket| own.is_root() || socket.user == Some(own));
+    let closing = readable.map(|socket| socket.id).collect::<BTreeSet<_>>();
+    if closing.is_empty() {
+        return Ok(false);
+    }
     let began = Instant::now();
-    while !closing.is_empty()
-        && began.elapsed() < CLOSING_TIME
-        && sys::sockets(Side::Listening, ports)?
-            .iter()
-            .any(|open| closing.iter().any(|listener| listener.id == open.id))
-    {
+    while !open_now()?.is_disjoint(&closing) && began.elapsed() < CLOSING_TIME {
         std::thread::sleep(CLOSING_PERIOD);
     }
-    Ok(!closing.is_empty())
+    Ok(true)
 }

@@ -1,5 +1,11 @@
-//! Whether the stop did what it should.
+//! Checks each thing that gstop is about to claim: that nothing runs, that no request was lost,
+//! that nothing will restart the service, and that the port is clear.
 
+pub mod absence;
 pub mod last_look;
+pub mod obstacles;
+pub mod requests;
 pub mod restarters;
-pub mod verdict;
+mod supervisors;
+#[cfg(test)]
+mod tests;

@@ -1,102 +1,137 @@
-//! Finds out whether whatever started a service is still there to start it again.
+//! Finds out what is still there after a stop: whatever started the service, and a script's
+//! children.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use crate::model::managers::{self, Restarter};
-use crate::model::snapshot::{Identity, Snapshot};
-use crate::plan::{Match, Plan};
-use crate::sys::{self, Handle, Interrupts};
-use crate::verify::verdict::PortReport;
+use super::supervisors;
+use crate::model::{Aim, Identity, Snapshot};
+use crate::plan::{Match, Plan, Target};
+use crate::report::{Emit, Event, Notice, PortReport, Restarter};
+use crate::sys::{self, Handle, interrupts};
 
+/// How long a wrapper may take over its clean-up, or a master over its own exit or a respawn.
 const WRAPPER_GRACE: Duration = Duration::from_secs(1);
-/// A parent script that does not name the port may have other work, and should not hold up the stop.
-/// This is time enough for it to end, or for a loop to start the service again before the last look.
+/// A parent script that does not name the port may have other work, and should not hold up the
+/// stop. This is time enough for it to end, or for a loop to start the service again before the
+/// last look.
 const SCRIPT_GRACE: Duration = Duration::from_millis(100);
 
-struct Suspect {
-    port: u16,
-    restarter: Restarter,
-    /// How long it may take to finish. A supervisor never does.
-    grace: Option<Duration>,
+/// A process that may start a service again.
+pub struct Suspect {
+    aim: Aim,
+    pub(super) restarter: Restarter,
+    /// How long it may take to finish. A supervisor never does, and gets no time.
+    pub(super) grace: Duration,
 }
 
-/// For each service, the likeliest restarter first.
-pub struct Restarters(Vec<Suspect>);
+/// The possible restarters of each root, the likeliest first.
+pub fn suspects(plans: &[Plan], snapshot: &Snapshot) -> Vec<Suspect> {
+    let roots = plans
+        .iter()
+        .flat_map(|plan| plan.roots().map(move |root| (plan, root)));
+    roots
+        .flat_map(|(plan, root)| suspects_of(plan, root, snapshot))
+        .collect()
+}
 
-impl Restarters {
-    pub fn of(plans: &[Plan], snapshot: &Snapshot) -> Self {
-        let mut suspects: Vec<Suspect> = Vec::new();
-        for plan in plans {
-            for service in plan.services() {
-                let port = plan.port;
-                suspects.extend(managers::supervisor(snapshot, &service.process).map(
-                    |restarter| Suspect {
-                        port,
-                        restarter,
-                        grace: None,
-                    },
-                ));
-                let launchers = managers::launchers(snapshot, &service.process)
-                    .filter(|launcher| !plan.targets.contains_key(&launcher.id));
-                suspects.extend(launchers.map(|launcher| Suspect {
-                    port,
-                    restarter: Restarter::script(
-                        launcher,
-                        port,
-                        service.matched_by == Match::Listener,
-                    ),
-                    grace: Some(if plan.spared.contains_key(&launcher.id) {
-                        WRAPPER_GRACE
-                    } else {
-                        SCRIPT_GRACE
-                    }),
-                }));
-            }
-        }
-        Self(suspects)
-    }
-
-    /// Gives wrappers their time to finish, then returns one that stays for each stopped port.
-    pub fn remaining(
-        self,
-        reports: &[PortReport],
-        interrupts: &Interrupts,
-    ) -> BTreeMap<u16, Restarter> {
-        let mut suspects = self.0;
-        suspects.retain(|suspect| {
-            reports
-                .iter()
-                .any(|report| report.plan.port == suspect.port && report.failures.is_empty())
+fn suspects_of(plan: &Plan, root: &Target, snapshot: &Snapshot) -> Vec<Suspect> {
+    let (aim, service) = (plan.aim, &root.process);
+    let mut suspects = Vec::new();
+    if let Some(restarter) = supervisors::supervisor(snapshot, service, aim) {
+        suspects.push(Suspect {
+            aim,
+            restarter,
+            grace: Duration::ZERO,
         });
-        let id = |suspect: &Suspect| -> Identity { suspect.restarter.process.id };
-        let mut handles: BTreeMap<Identity, Handle> = suspects
-            .iter()
-            .map(|suspect| (id(suspect), Handle::open(id(suspect))))
-            .collect();
-        let began = Instant::now();
-        while let Some(left) = suspects
-            .iter()
-            .filter_map(|suspect| suspect.grace?.checked_sub(began.elapsed()))
-            .max()
-        {
-            for gone in sys::wait(
-                &handles.values().collect::<Vec<&Handle>>(),
-                interrupts.wake(),
-                left,
-            ) {
-                handles.remove(&gone);
-            }
-            if interrupts.received().is_some() {
-                return BTreeMap::new();
-            }
-            suspects.retain(|suspect| handles.contains_key(&id(suspect)));
+    }
+    for launcher in supervisors::launchers(snapshot, service, aim) {
+        let restarter = supervisors::script(snapshot, launcher, root.matched_by == Match::Listener);
+        let grace = if plan.spared.contains_key(&launcher.id) {
+            WRAPPER_GRACE
+        } else {
+            SCRIPT_GRACE
+        };
+        suspects.push(Suspect {
+            aim,
+            restarter,
+            grace,
+        });
+    }
+    if let Some(master) = snapshot.parent(service)
+        && snapshot.same_program(master, service)
+        && !snapshot.is_self_or_ancestor(master)
+    {
+        suspects.push(Suspect {
+            aim,
+            restarter: supervisors::restarter(snapshot, master, None),
+            grace: WRAPPER_GRACE,
+        });
+    }
+    suspects
+}
+
+/// Gives the suspects their time, then warns of one that stays for each stopped port.
+pub fn warn(mut suspects: Vec<Suspect>, reports: &mut [PortReport], emit: &Emit) {
+    let stopped = reports.iter().filter(|report| report.failures.is_empty());
+    let stopped = stopped
+        .map(|report| report.plan.aim)
+        .collect::<BTreeSet<_>>();
+    suspects.retain(|suspect| stopped.contains(&suspect.aim));
+    outwait(&mut suspects);
+    if interrupts::received().is_some() {
+        return;
+    }
+    for report in reports {
+        let aim = report.plan.aim;
+        if let Some(suspect) = suspects.iter().find(|suspect| suspect.aim == aim) {
+            report.may_restart = true;
+            let notice = Notice::MayRestart(suspect.restarter.clone());
+            emit(Event::Noticed { aim, notice });
         }
-        // In reverse, so that the likeliest overwrites the others.
-        suspects
-            .into_iter()
-            .rev()
-            .map(|suspect| (suspect.port, suspect.restarter))
-            .collect()
+    }
+}
+
+/// Names the children that the stopped scripts have left running.
+pub fn name_children_left(reports: &[PortReport], later: &Snapshot, emit: &Emit) {
+    for plan in reports
+        .iter()
+        .filter(|report| report.failures.is_empty())
+        .map(|report| &report.plan)
+    {
+        let others = plan
+            .other_children
+            .iter()
+            .filter(|child| plan.target(child.id).is_none());
+        for child in others.filter_map(|child| later.get(child.id)) {
+            let (aim, notice) = (plan.aim, Notice::LeftRunning(child.clone()));
+            emit(Event::Noticed { aim, notice });
+        }
+    }
+}
+
+/// Drops the suspects that exit within their grace.
+fn outwait(suspects: &mut Vec<Suspect>) {
+    let ids = suspects.iter().map(Suspect::id).collect::<BTreeSet<_>>();
+    let mut handles = ids
+        .into_iter()
+        .map(|id| (id, Handle::open(id)))
+        .collect::<BTreeMap<_, _>>();
+    let began = Instant::now();
+    while let Some(grace) = suspects.iter().map(|suspect| suspect.grace).max() {
+        let left = grace.saturating_sub(began.elapsed());
+        for gone in sys::wait(&Vec::from_iter(handles.values()), left) {
+            handles.remove(&gone);
+        }
+        suspects.retain(|suspect| handles.contains_key(&suspect.id()));
+        if left.is_zero() || interrupts::received().is_some() {
+            return;
+        }
+    }
+}
+
+impl Suspect {
+    fn id(&self) -> Identity {
+        self.restarter.process.id
     }
 }

@@ -42,18 +42,92 @@ fn a_worker_left_with_the_listener_is_asked_once_its_master_has_gone() {
 }
 
 #[test]
-fn a_worker_without_the_listener_is_asked_at_half_the_timeout() {
+fn an_idle_worker_without_the_listener_is_asked_as_soon_as_its_master_has_gone() {
     let port = Port::new();
     let master = with_children(1, format!("{} workers=1 workers-close", port.served()));
-    assert!(
-        gstop(format!("-t 3 {port}"))
-            .exits(0)
-            .never_says("SIGKILL")
-            .elapsed
-            .as_secs_f64()
-            >= 1.5
-    );
+    gstop(format!("-t 1h {port}")).exits(0);
     assert_eq!(master.signals_to(master.children()[0]), ["SIGTERM"]);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn an_orphaned_worker_is_asked_once_its_connection_has_closed() {
+    let port = Port::new();
+    let master = Started::new(&mut command(
+        &STANDIN,
+        format!("{} accept=1 workers=1", port.served()),
+    ));
+    master.until_says("accepting", 1);
+    let request = port.request("/").unwrap();
+    let master = master.ready(2);
+    let waiting = start_gstop(format!("-t 1h {port}"));
+    waiting.until_says("stopped", 1);
+    hold_on(500);
+    master.assert_spared(master.children()[0]);
+    drop(request);
+    waiting.finish().exits(0);
+    assert_eq!(master.signals_to(master.children()[0]), ["SIGTERM"]);
+}
+
+#[test]
+fn a_worker_of_a_hung_master_is_asked_at_the_last_call_and_not_without_a_kill() {
+    let port = Port::new();
+    let master = with_children(1, format!("{} workers=1 hang", port.served()));
+    let worker = master.children()[0];
+    gstop(format!("--no-kill -t 0.2 {port}")).exits(3);
+    master.assert_spared(worker);
+    let run = gstop(format!("--json -t 2 {port}")).exits(0);
+    assert_eq!(
+        run.entry()["processes"][1]["signals"],
+        serde_json::json!(["SIGTERM", "SIGKILL"])
+    );
+    assert_eq!(master.signals_to(worker), ["SIGTERM"]);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_worker_forked_just_before_its_master_exits_is_stopped_too() {
+    let port = Port::new();
+    let master = standin(format!("{} workers-on-stop=1", port.served()));
+    assert_eq!(gstop(&port).exits(0).stdout.lines().count(), 2);
+    assert!(port.is_free() && master.logged("done").len() == 2);
+}
+
+#[test]
+fn a_script_that_never_served_stops_at_once_and_its_child_is_named_and_lives() {
+    let (folder, port) = (Folder::new(), Port::new());
+    let path = folder.write("start.sh", "$STANDIN; exit");
+    let start =
+        || Started::new(&mut bash(format!("exec bash {path} --server.port={port}"))).ready(1);
+    let script = start();
+    let child = script.children()[0];
+    gstop(format!("-t 1h {port}"))
+        .exits(0)
+        .says(format!("left standin (PID {child}) running"))
+        .says("--tree");
+    assert!(!script.is_running());
+    script.assert_spared(child);
+
+    let script = start();
+    gstop(format!("--tree {port}"))
+        .exits(0)
+        .never_says("warning");
+    assert_eq!(script.logged("done"), script.children());
+}
+
+#[test]
+fn under_a_script_that_declares_only_the_child_that_listens_is_asked() {
+    let (folder, port) = (Folder::new(), Port::new());
+    let path = folder.write(
+        "start.sh",
+        &format!("$STANDIN listen={}; echo cleaned up", port.address()),
+    );
+    let script = Started::new(&mut bash(format!("exec bash {path} --server.port={port}"))).ready(1);
+    assert_eq!(
+        gstop(format!("--json {port}")).exits(0).signalled(),
+        script.children()
+    );
+    script.finish().exits(0).prints("cleaned up");
 }
 
 #[test]
@@ -73,7 +147,7 @@ fn workers_forked_during_the_drain_are_killed_with_the_rest() {
 }
 
 #[test]
-fn another_program_that_inherited_the_socket_is_stopped_too() {
+fn another_program_that_inherited_the_socket_is_stopped_after_the_service() {
     let (folder, port) = (Folder::new(), Port::new());
     let helper = folder.copy(&STANDIN, "helper");
     let service = with_children(
@@ -87,7 +161,10 @@ fn another_program_that_inherited_the_socket_is_stopped_too() {
         .exits(0)
         .prints(r#""matched_by":"inherited""#);
     assert!(port.is_free());
-    assert_eq!(service.logged("done").len(), 2);
+    assert_eq!(
+        service.logged("done"),
+        [service.pid(), service.children()[0]]
+    );
 }
 
 #[test]

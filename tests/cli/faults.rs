@@ -128,10 +128,11 @@ fn too_few_descriptors_is_an_error_and_not_an_empty_host() {
 fn a_target_that_survives_sigkill_is_exit_3() {
     let port = Port::new();
     let service = standin(format!("{} ignore=SIGTERM", port.served()));
-    // A tracer that asks for exit events holds a killed process, with its sockets, until it lets go.
+    // A tracer that asks for exit events holds a killed process, with its sockets, until it lets
+    // go.
     let pid = Pid::from_raw(service.pid());
     ptrace::seize(pid, ptrace::Options::PTRACE_O_TRACEEXIT).unwrap();
-    let run = gstop(format!("-s 0 -t 0.1 {port}"));
+    let run = gstop(format!("-s KILL {port}"));
     let is_held = !port.is_free();
     ptrace::detach(pid, None).unwrap();
     let run = run.exits(3).says(format!(
@@ -150,5 +151,45 @@ fn the_port_of_a_large_heap_is_free_on_return() {
             run(&mut gstop_refused(calls, ENOSYS, format!("{flags} {port}"))).exits(0);
             assert!(port.is_free());
         }
+    }
+}
+
+#[test]
+fn without_sock_diag_the_count_of_requests_is_null_and_nothing_else_is_said() {
+    let port = Port::new();
+    let _service = standin(port.served());
+    let _queued = port.request("/").unwrap();
+    let run = run(&mut gstop_refused(
+        &[libc::SYS_socket],
+        EACCES,
+        format!("--json {port}"),
+    ));
+    run.exits(0)
+        .prints(r#""unanswered_requests":null"#)
+        .never_says("warning");
+}
+
+#[test]
+fn any_finds_an_heir_on_whichever_descriptor_with_and_without_kcmp() {
+    for (calls, moves) in [&[][..], &[libc::SYS_kcmp]]
+        .into_iter()
+        .flat_map(|calls| ["0<&3 3<&-", "", "6<&3 3<&-", "9<&3 3<&-"].map(|moves| (calls, moves)))
+    {
+        let (folder, port) = (Folder::new(), Port::new());
+        let helper = folder.copy(&STANDIN, "helper");
+        // The shell exits, so that only its descriptor gives the heir away.
+        let service = standin(format!(
+            "{} bequeath 'run={helper} {moves} & echo $$ left'",
+            port.served()
+        ))
+        .ready(2);
+        until("an orphan", || {
+            service
+                .logged("left")
+                .first()
+                .is_some_and(|&shell| !is_alive(shell))
+        });
+        run(&mut gstop_refused(calls, ENOSYS, format!("--any {port}"))).exits(0);
+        assert_eq!(service.logged("done").len(), 2, "{moves}");
     }
 }

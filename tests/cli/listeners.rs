@@ -12,7 +12,7 @@ fn an_undeclared_listener_is_named_with_a_command_that_stops_it() {
         .says(format!("PID {}", server.pid()))
         .advice();
     server.assert_untouched();
-    assert_eq!(advice, format!("gstop --any {port}"));
+    assert_eq!(advice, format!("gstop --any --if-running {port}"));
     run(&mut bash(advice)).exits(0);
     server.assert_stopped_gracefully();
 }

@@ -1,18 +1,22 @@
-//! The binary, on real processes. Tests that need more than Rust are ignored, and say what they need.
+//! The binary, on real processes. Tests that need more than Rust are ignored, and say what they
+//! need.
 
 #[path = "../support/mod.rs"]
 mod support;
 
+mod absence;
+#[cfg(target_os = "linux")]
+mod blocked;
 mod family;
 #[cfg(target_os = "linux")]
 mod faults;
 mod listeners;
 mod matching;
+mod names;
 #[cfg(target_os = "linux")]
 mod namespaces;
 mod output;
-#[cfg(target_os = "linux")]
-mod servers;
+
 #[cfg(target_os = "linux")]
 mod snapshots;
 mod sparing;

@@ -1,15 +1,9 @@
+//! Which process is the service.
+
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 
 use crate::support::*;
-
-fn fake_jvm(folder: &Folder, arguments: impl std::fmt::Display) -> Started {
-    let java = folder.path("java");
-    if !std::fs::exists(&java).unwrap() {
-        folder.copy(&STANDIN, "java");
-    }
-    Started::new(&mut command(&java, arguments)).ready(1)
-}
 
 #[test]
 fn a_port_is_not_a_port_that_contains_it() {
@@ -32,8 +26,8 @@ fn a_port_is_not_a_port_that_contains_it() {
 #[test]
 fn a_peers_port_is_not_the_services() {
     let (folder, own, peer) = (Folder::new(), Port::new(), Port::new());
-    let service = fake_jvm(
-        &folder,
+    let service = folder.start(
+        "java",
         format!("-jar a.jar {} --peer.server.port={peer}", own.served()),
     );
     gstop(&peer).exits(1);
@@ -45,7 +39,7 @@ fn one_jar_twice_with_properties() {
     let (folder, ports) = (Folder::new(), [Port::new(), Port::new()]);
     let [first, second] = ports
         .each_ref()
-        .map(|port| fake_jvm(&folder, format!("-Dserver.port={port} -jar a.jar")));
+        .map(|port| folder.start("java", format!("-Dserver.port={port} -jar a.jar")));
     gstop(format!("--json {}", ports[0]))
         .exits(0)
         .prints(r#""name":"java a.jar","matched_by":"property""#);
@@ -70,11 +64,11 @@ fn found_after_a_100_kb_class_path_and_bytes_that_are_not_utf8() {
 }
 
 #[test]
-#[cfg(all(target_os = "linux", not(feature = "portable")))]
+
 fn an_empty_class_path_does_not_shift_the_arguments() {
     let (folder, port, other) = (Folder::new(), Port::new(), Port::new());
-    let service = fake_jvm(
-        &folder,
+    let service = folder.start(
+        "java",
         format!("-cp '' -Dserver.port={port} Main -Dserver.port={other}"),
     );
     gstop(&other).exits(1);
@@ -86,7 +80,7 @@ fn an_empty_class_path_does_not_shift_the_arguments() {
 fn a_space_declares_outside_a_jvm_only() {
     let (folder, port) = (Folder::new(), Port::new());
     let (jvm, other) = (
-        fake_jvm(&folder, format!("Main --server.port {port}")),
+        folder.start("java", format!("Main --server.port {port}")),
         standin(format!("--server.port {port}")),
     );
     gstop(&port).exits(0);
@@ -152,4 +146,58 @@ fn a_range_with_gaps_stops_what_runs_in_it() {
     first.assert_stopped_gracefully();
     third.assert_stopped_gracefully();
     outside.assert_untouched();
+}
+
+#[test]
+fn a_jvm_that_overrides_a_shared_property_is_on_its_own_port() {
+    let (folder, port, own) = (Folder::new(), Port::new(), Port::new());
+    for (name, value) in [
+        (
+            "SPRING_APPLICATION_JSON",
+            format!(r#"{{"server":{{"port":{own}}}}}"#),
+        ),
+        ("_JAVA_OPTIONS", format!("-Dserver.port={own}")),
+    ] {
+        let jvm = |port: &Port, shared: &Port| {
+            format!(
+                "-Dserver.port={shared} -jar a.jar listen={}",
+                port.address()
+            )
+        };
+        let service = folder.start("java", jvm(&port, &port));
+        let other = with_variable(folder.program("java", jvm(&own, &port)), name, value);
+        gstop(&port).exits(0);
+        service.assert_stopped_gracefully();
+        other.assert_untouched();
+        gstop(&own).exits(0);
+        other.assert_stopped_gracefully();
+    }
+}
+
+#[test]
+fn an_old_release_that_hangs_in_its_drain_is_stopped_with_the_new_one() {
+    let (folder, port) = (Folder::new(), Port::new());
+    let old = folder.start("r1/app", format!("--server.port={port}"));
+    let new = folder.start("r2/app", port.served());
+    gstop(&port).exits(0);
+    [old, new]
+        .iter()
+        .for_each(Started::assert_stopped_gracefully);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_process_whose_main_thread_has_exited_is_found() {
+    let port = Port::new();
+    for (arguments, flags) in [
+        (port.served(), ""),
+        (format!("listen={}", port.address()), "--any"),
+    ] {
+        let service = standin(format!("{arguments} lose-main-thread"));
+        until("a zombie leader", || !service.is_running());
+        gstop(format!("{flags} {port}"))
+            .exits(0)
+            .prints(format!("standin (PID {})", service.pid()));
+        assert!(port.is_free() && service.logged("done") == [service.pid()]);
+    }
 }

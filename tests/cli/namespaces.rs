@@ -84,7 +84,12 @@ fn another_users_service_is_exit_3_at_once() {
                 "(PID {}), which belongs to user root",
                 service.pid()
             ))
-            .says("sudo gstop");
+            .says(format!("sudo gstop --timeout 3600s {port}"));
+        gstop_as_nobody(format!("--no-kill -t 10m --tree {port}"))
+            .exits(3)
+            .says(format!(
+                "`sudo gstop --tree --timeout 600s --no-kill {port}`"
+            ));
         gstop_as_nobody(format!("--any {plain}"))
             .exits(3)
             .says("socket of user root")
@@ -259,7 +264,8 @@ fn a_thousand_rounds_amid_forks_signal_no_bystander_and_always_free_the_port() {
             other.served()
         ))
         .ready(6);
-        // Each churner reports any child that a signal ended. PIDs are wound back so that they are reused.
+        // Each churner reports any child that a signal ended. PIDs are wound back so that they are
+        // reused.
         let churn = format!(
             "while true; do sleep 0.00$((RANDOM % 9)) || echo hit; sh -c : '--server.port={port} x' || echo hit; done"
         );
@@ -301,5 +307,75 @@ fn a_thousand_rounds_amid_forks_signal_no_bystander_and_always_free_the_port() {
                 .iter()
                 .all(|churner| churner.is_running() && churner.output().is_empty())
         );
+    });
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_listener_on_this_network_is_on_it_whatever_its_link_says() {
+    on_private_host(|| {
+        let service = standin("--server.port=8080 listen=127.0.0.1:8080 leave-network");
+        gstop("8080").exits(0);
+        service.assert_stopped_gracefully();
+    });
+}
+
+#[test]
+#[ignore = "needs root"]
+fn in_the_ephemeral_range_a_socket_that_does_not_listen_takes_a_claim() {
+    on_private_host(|| {
+        let stranger = standin("bind=127.0.0.1:40000");
+        gstop("--any 40000").exits(1);
+        stranger.assert_untouched();
+        let service = with_variable(
+            command(&STANDIN, "bind=127.0.0.1:40001"),
+            "SERVER_PORT",
+            40001,
+        );
+        gstop("40001").exits(0);
+        service.assert_stopped_gracefully();
+    });
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_declarer_that_double_forks_during_the_scan_is_stopped() {
+    on_private_host(|| {
+        let mut random = fastrand::Rng::with_seed(1);
+        let _padding = standin("workers=1000").ready(1001);
+        for round in 0..200 {
+            let delay = random.u32(0..30_000);
+            let daemon = standin(format!(
+                "--server.port=8080 no-handlers daemonize-after-us={delay}"
+            ));
+            let run = gstop("8080").exits(0);
+            let left = gstop("--list 8080").stdout;
+            assert_eq!(
+                left.lines().count(),
+                1,
+                "round {round}: {run}\n{left}\n{}",
+                daemon.output()
+            );
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_service_that_closes_its_listener_during_the_scan_is_found() {
+    on_private_host(|| {
+        let mut random = fastrand::Rng::with_seed(1);
+        let _padding = standin("workers=1000").ready(1001);
+        for _ in 0..100 {
+            let service = with_variable(
+                command(&STANDIN, "listen=127.0.0.1:8080 connections=1 close hang"),
+                "SERVER_PORT",
+                8080,
+            );
+            let looking = start_gstop("-n 8080");
+            std::thread::sleep(std::time::Duration::from_micros(random.u64(0..30_000)));
+            service.signal(Signal::SIGTERM);
+            looking.finish().exits(0).prints("would stop");
+        }
     });
 }

@@ -43,7 +43,7 @@ fn no_output_holds_a_secret_or_a_control_code() {
 }
 
 #[test]
-fn quiet_prints_errors_only_and_verbose_gives_reasons() {
+fn quiet_prints_nothing_of_a_clean_stop_and_verbose_gives_reasons() {
     let port = Port::new();
     let _first = standin(port.served());
     let run = gstop(format!("-q {port}")).exits(0);
@@ -60,6 +60,7 @@ fn a_log_gets_a_plain_progress_line() {
     let port = Port::new();
     let service = standin(format!("{} hang", port.served()));
     let _queued = [port.request("/").unwrap(), port.request("/").unwrap()];
+    let _idle = std::net::TcpStream::connect(port.address()).unwrap();
     let waiting = start_gstop(&port);
     waiting.until_says("waiting for standin", 1);
     service.release();
@@ -71,7 +72,7 @@ fn a_log_gets_a_plain_progress_line() {
         .never_says("\x1b")
         .never_says("\r");
     if cfg!(target_os = "linux") {
-        run.says("2 connections open");
+        run.says("2 requests in flight, 1 idle connection");
     }
 }
 

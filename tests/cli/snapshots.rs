@@ -185,3 +185,39 @@ fn the_reference_lists_every_json_key_and_no_other() {
         .map(|key| key.trim().trim_matches('`').to_owned());
     assert_eq!(printed, documented.collect());
 }
+
+#[test]
+fn unanswered() {
+    check("unanswered_quiet", |port, flags| {
+        let _service = standin(format!("{} hang", port.served()));
+        let _queued = [port.request("/").unwrap(), port.request("/").unwrap()];
+        gstop(format!("{flags} -q -t 0.1 {port}"))
+    });
+}
+
+#[test]
+fn by_name() {
+    check("by_name", |port, flags| {
+        let folder = Folder::new();
+        let _consumer = folder.start("java", format!("-jar consumer-{port}.jar"));
+        gstop(format!("{flags} --name consumer-{port}.jar"))
+    });
+    check("held_by_jvm", |port, flags| {
+        let folder = Folder::new();
+        let _app = folder.start("java", format!("-jar orders.jar listen={}", port.address()));
+        gstop(format!("{flags} {port}"))
+    });
+}
+
+#[test]
+fn gave_up() {
+    check("gave_up", |port, flags| {
+        let folder = Folder::new();
+        let _jvm = with_variable(
+            folder.program("java", "-jar orders.jar"),
+            "SERVER_PORT",
+            port,
+        );
+        gstop(format!("{flags} -t 0.5 {port}"))
+    });
+}

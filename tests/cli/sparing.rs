@@ -195,3 +195,117 @@ fn a_dry_run_sends_nothing_and_says_why() {
     gstop(format!("-n {}", Port::new())).exits(1);
     service.assert_untouched();
 }
+
+#[test]
+fn a_batch_jvm_that_shares_the_property_lives_and_is_named() {
+    let (folder, port) = (Folder::new(), Port::new());
+    let web = folder.start(
+        "java",
+        format!(
+            "-Dserver.port={port} -jar web.jar listen={}",
+            port.address()
+        ),
+    );
+    let batch = folder.start("java", format!("-Dserver.port={port} -jar batch.jar"));
+    gstop(&port)
+        .exits(0)
+        .says(format!("sparing java batch.jar (PID {})", batch.pid()));
+    web.assert_stopped_gracefully();
+    batch.assert_untouched();
+}
+
+#[test]
+fn a_test_script_beside_an_undeclared_listener_lives() {
+    let (folder, port) = (Folder::new(), Port::new());
+    let listener = standin(format!("listen={}", port.address()));
+    let tests = folder.start("smoke-test", format!("--server.port {port}"));
+    gstop(&port)
+        .exits(3)
+        .says(format!("standin (PID {}) listens", listener.pid()));
+    [listener, tests].iter().for_each(Started::assert_untouched);
+}
+
+#[test]
+fn any_spares_the_port_forwarders_of_orbstack_and_colima() {
+    let folder = Folder::new();
+    for (name, title) in [
+        ("OrbStack Helper", None),
+        ("ssh", Some("ssh: /Users/a/.colima/ssh.sock [mux]")),
+    ] {
+        let port = Port::new();
+        let mut command = folder.program(name, "");
+        if let Some(title) = title {
+            std::os::unix::process::CommandExt::arg0(&mut command, title);
+        }
+        let forwarder = with_variable(
+            command,
+            "STANDIN_ARGUMENTS",
+            format!("listen={}", port.address()),
+        );
+        gstop(format!("--json --any {port}"))
+            .exits(3)
+            .spares(forwarder.pid(), "manager");
+        forwarder.assert_untouched();
+    }
+}
+
+#[test]
+fn the_logging_subshell_of_a_start_script_lives_while_the_jvm_closes() {
+    let (folder, port) = (Folder::new(), Port::new());
+    let java = folder.copy(&STANDIN, "java");
+    let path = folder.write(
+        "start.sh",
+        &format!(
+            "{java} -jar a.jar \"$@\" | while read -r line; do echo \"$line\"; done; echo logged"
+        ),
+    );
+    let script = Started::new(&mut bash(format!(
+        "exec bash {path} --server.port={port} drain-ms=200"
+    )))
+    .ready(1);
+    assert_eq!(
+        gstop(format!("--json {port}")).exits(0).signalled(),
+        script.children()
+    );
+    script.finish().exits(0).prints("done\nlogged");
+}
+
+#[test]
+fn a_script_that_only_has_the_file_name_of_the_caller_is_no_caller() {
+    let (folder, port) = (Folder::new(), Port::new());
+    folder.write(
+        "service/run.sh",
+        "echo 0 ready; while true; do sleep 0.1; done",
+    );
+    let service = Started::new(
+        bash(format!("exec bash run.sh --server.port={port}")).current_dir(folder.path("service")),
+    )
+    .ready(1);
+    // By a link it is the caller's own file, and at another path it is not.
+    std::os::unix::fs::symlink(folder.path("service"), folder.path("current")).unwrap();
+    let call = format!("gstop {port}; exit");
+    let script = folder.write("service/run.sh.new", &call);
+    std::fs::rename(script, folder.path("service/run.sh")).unwrap();
+    run(&mut bash(format!(
+        "exec bash {}",
+        folder.path("current/run.sh")
+    )))
+    .exits(1)
+    .says(format!("sparing bash run.sh (PID {})", service.pid()));
+    run(&mut bash(format!(
+        "exec bash {}",
+        folder.write("runner/run.sh", &call)
+    )))
+    .exits(0);
+    assert!(!service.is_running());
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_client_whose_own_end_has_the_ports_number_lives() {
+    let (port, remote) = (Port::new(), Port::new());
+    let _server = standin(format!("listen={}", remote.address()));
+    let client = standin(format!("bind={} call={}", port.address(), remote.address()));
+    gstop(format!("--any {port}")).exits(1);
+    client.assert_untouched();
+}

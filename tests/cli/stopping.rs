@@ -187,19 +187,13 @@ fn settle_names_what_came_back_and_its_parent_and_the_advice_works() {
         port.served()
     )))
     .ready(1);
-    let advice = gstop(format!("--settle 1h {port}"))
+    let advice = gstop(format!("--settle 3 {port}"))
         .exits(3)
         .says("came back")
         .says(format!("started by bash (PID {})", script.pid()))
         .advice();
-    run(&mut bash(advice)).exits(0);
-    assert!(!script.is_running());
-    assert!(
-        gstop(format!("--if-running --settle 0.7 {port}"))
-            .exits(0)
-            .elapsed
-            >= Duration::from_millis(700)
-    );
+    let advised = run(&mut bash(advice)).exits(0);
+    assert!(!script.is_running() && advised.elapsed >= Duration::from_secs(3));
 }
 
 #[test]
@@ -215,4 +209,57 @@ fn settle_sees_a_plain_listener_too() {
         .says(format!("PID {}", new.pid()))
         .says(format!("PID {}", std::process::id()));
     new.assert_untouched();
+}
+
+#[test]
+fn signal_0_leaves_a_healthy_service_untouched() {
+    let port = Port::new();
+    let service = standin(port.served());
+    gstop(format!("--signal 0 -t 0.3 {port}"))
+        .exits(3)
+        .says("still runs");
+    service.assert_untouched();
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_service_that_is_already_draining_gets_no_second_signal_unless_one_is_given() {
+    let port = Port::new();
+    let mut command = command(
+        &STANDIN,
+        format!("listen={} accept=1 close hang", port.address()),
+    );
+    let service = Started::new(command.env("SERVER_PORT", port.to_string()));
+    service.until_says("accepting", 1);
+    let _request = port.request("/").unwrap();
+    service.until_says("ready", 1).signal(Signal::SIGTERM);
+    service.until_says("closed", 1);
+    gstop(format!("--no-kill -t 0.5 {port}"))
+        .exits(3)
+        .says("already draining");
+    assert_eq!(service.signals_to(service.pid()), ["SIGTERM"]);
+
+    let waiting = start_gstop(format!("-s INT {port}"));
+    service.until_says("got SIGINT", 1).release();
+    waiting.finish().exits(0).prints("stopped");
+}
+
+#[test]
+fn settle_watches_each_port_to_the_end() {
+    let ports = [Port::new(), Port::new()];
+    let _old = ports.each_ref().map(|port| standin(port.served()));
+    let waiting = start_gstop(format!("--json --settle 1h {} {}", ports[0], ports[1]));
+    until("both to stop", || ports.iter().all(Port::is_free));
+    let _first = standin(ports[0].served());
+    hold_on(500);
+    let _second = standin(ports[1].served());
+    assert_eq!(
+        waiting
+            .finish()
+            .exits(3)
+            .stdout
+            .matches(r#""outcome":"failed""#)
+            .count(),
+        2
+    );
 }

@@ -60,7 +60,10 @@ impl Terminal {
 #[test]
 #[ignore = "needs tmux"]
 fn each_waiting_port_has_a_live_line_that_fits_and_is_erased() {
-    for (columns, expected) in [(100, "s left, 1 connection open"), (36, "s left, 1 conn\n")] {
+    for (columns, expected) in [
+        (110, "s left, 1 request in flight, 0 idle connections"),
+        (40, "s left, 1 req, 0 idle\n"),
+    ] {
         let ports = [Port::new(), Port::new()];
         let services = ports
             .each_ref()
@@ -109,7 +112,9 @@ fn ctrl_c_erases_the_live_line_and_no_color_is_honoured() {
 #[ignore = "needs root, tmux, bash-completion, zsh and fish"]
 fn tab_offers_the_running_services_in_each_shell() {
     on_private_host(|| {
+        let folder = Folder::new();
         let _services = [
+            folder.start("consumer", ""),
             standin("--server.port=8081"),
             standin("--server.port=8082"),
             standin("listen=127.0.0.1:7070"),
@@ -132,7 +137,11 @@ fn tab_offers_the_running_services_in_each_shell() {
                 ("gstop ", "8082"),
                 ("gstop -t 5 8081 80", "8082"),
                 ("gstop --any 7", "7070"),
-                ("gstop --fail", "--fail-on-kill"),
+                ("gstop --name ", "--name standin"),
+("gstop --name cons", "--name consumer"),
+("gstop --name=cons", "--name=consumer"),
+("gstop --name standin 7", "7070"),
+("gstop --fail", "--fail-on-kill"),
                 ("gstop --generate ma", "generate man"),
             ] {
                 let terminal = Terminal::new(100, shell);

@@ -21,6 +21,16 @@ fn bad_usage_names_the_cause_shows_an_example_and_signals_nothing() {
         ("-s BOGUS", "not a signal"),
         ("-s 9 --no-kill", "contradicts"),
         ("--dump ''", "--dump"),
+        ("53/udp", "not TCP"),
+        ("--list --dump d", "cannot be used with"),
+        ("--list -t 5", "cannot be used with"),
+        ("--list -n", "cannot be used with"),
+        ("--no-kill --fail-on-kill", "cannot be used with"),
+        ("-s 0 --fail-on-kill", "never kills"),
+        ("--name /srv/a.jar", "write --name a.jar"),
+        ("--name java", "--name orders.jar"),
+        ("--name '*.jar'", "cannot start with *"),
+        ("--name a --name b", "twice"),
         ("--timeot 5", "--timeout"),
         ("--generate man", "cannot be used"),
         (&"9".repeat(100_000), "not a port"),
@@ -32,6 +42,9 @@ fn bad_usage_names_the_cause_shows_an_example_and_signals_nothing() {
         assert!(run.stdout.is_empty() && run.stderr.len() < 400, "{run}");
     }
     gstop("").exits(2).says("no port");
+    gstop("--any --name no-such-program")
+        .exits(2)
+        .says("add the port");
     run(command(GSTOP, &port).env("GSTOP_TIMEOUT", "soon"))
         .exits(2)
         .says("GSTOP_TIMEOUT");
@@ -45,7 +58,7 @@ fn bad_usage_names_the_cause_shows_an_example_and_signals_nothing() {
 fn a_port_from_a_windows_env_file_is_the_same_port() {
     let port = Port::new();
     let service = standin(port.served());
-    gstop(format!("' :{port}\r'")).exits(0);
+    gstop(format!("' :{port}/tcp\r'")).exits(0);
     service.assert_stopped_gracefully();
 }
 

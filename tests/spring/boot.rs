@@ -1,44 +1,9 @@
 //! A real Spring Boot app, on each of its servers and started in each common way.
 
-use std::collections::BTreeSet;
-
 use std::process::Command;
-use std::sync::Mutex;
-use std::time::Duration;
 
+use crate::app::{App, REFUSED};
 use crate::support::*;
-
-const BOOT_3: &str = "3.5.16";
-const BOOT_4: &str = "4.2.0";
-const REFUSED: &str = "connection refused";
-
-/// The folder of the built project.
-fn project(server: &str, boot: &str) -> String {
-    static BUILT: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
-    let folder = format!("{}/app-{server}-{boot}", env!("CARGO_TARGET_TMPDIR"));
-    // One build at a time, since Maven's local repository has no locks.
-    let mut built = BUILT
-        .lock()
-        .unwrap_or_else(|poisoned| poisoned.into_inner());
-    if built.insert(folder.clone()) {
-        succeed(&mut command(
-            "cp",
-            format!("-RTu {ROOT}/tests/spring/app {folder}"),
-        ));
-        succeed(
-            command(
-                "mvn",
-                format!("-B -q package -P{server} -Dboot.version={boot}"),
-            )
-            .current_dir(&folder),
-        );
-    }
-    folder
-}
-
-fn jar(server: &str, boot: &str) -> String {
-    format!("{}/target/app.jar", project(server, boot))
-}
 
 /// gstop as `cargo install` builds it.
 fn installed_gstop() -> String {
@@ -47,83 +12,6 @@ fn installed_gstop() -> String {
         "install", "--locked", "--force", "--path", ROOT, "--root", &root,
     ]));
     format!("{root}/bin/gstop")
-}
-
-struct App {
-    process: Started,
-    folder: Folder,
-    port: Port,
-}
-
-impl App {
-    /// `script` finds the port in `$P`, and the Boot 3 Tomcat jar in `$JAR`.
-    fn start(script: &str, prepare: impl FnOnce(&Folder, &Port)) -> Self {
-        let (folder, port) = (Folder::new(), Port::new());
-        prepare(&folder, &port);
-        let mut shell = bash(script);
-        shell
-            .current_dir(folder.path(""))
-            .env("P", port.to_string())
-            .env("JAR", jar("tomcat", BOOT_3));
-        let process =
-            Started::new(shell.env("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -Xmx200m"));
-        process.until_says("Started App", 1);
-        Self {
-            process,
-            folder,
-            port,
-        }
-    }
-
-    fn new(script: &str) -> Self {
-        Self::start(script, |_, _| {})
-    }
-
-    fn slow_requests(&self, count: usize) -> Vec<Request> {
-        let requests = (0..count)
-            .map(|_| self.port.request("/slow").unwrap())
-            .collect();
-        self.process.until_says("request began", count);
-        requests
-    }
-
-    fn drain(&self, flags: &str) -> Run {
-        self.drain_answering(flags, REFUSED)
-    }
-
-    /// Stops the app with 50 requests in flight, and checks that a new request gets `newcomer` meanwhile.
-    fn drain_answering(&self, flags: &str, newcomer: &str) -> Run {
-        let requests = self.slow_requests(50);
-        let stopping = start_gstop(format!("{flags} {}", self.port));
-        self.process.until_says("Commencing graceful shutdown", 1);
-        // A request that arrives just as the server turns away may get anything, so this waits that out.
-        until(format!("a new request to get {newcomer}"), || {
-            match self
-                .port
-                .request("/")
-                .and_then(|request| request.answer(Duration::from_secs(2)))
-            {
-                Ok(answer) => answer.starts_with(newcomer),
-                Err(error) => error.kind().to_string() == newcomer,
-            }
-        });
-        assert!(stopping.is_running(), "{}", stopping.output());
-        self.folder.write("release", "");
-        let run = stopping.finish().exits(0).never_says("SIGKILL");
-        assert!(
-            self.port.is_free() && self.process.stdout().contains("hook finished"),
-            "{}",
-            self.process.output()
-        );
-        assert_eq!(
-            requests
-                .into_iter()
-                .map(Request::status)
-                .collect::<Vec<_>>(),
-            [Some(200); 50]
-        );
-        run
-    }
 }
 
 fn loses_no_request(server: &str, boot: &str, name: &str, newcomer: &str) {
@@ -142,7 +30,9 @@ fn loses_no_request(server: &str, boot: &str, name: &str, newcomer: &str) {
     let requests = app.slow_requests(50);
     gstop(format!("--timeout 0 {}", app.port))
         .exits(0)
-        .says("SIGKILL");
+        .says("SIGKILL")
+        .says("50 requests went unanswered")
+        .says("raise --timeout");
     app.folder.write("release", "");
     assert!(
         requests
@@ -222,26 +112,15 @@ fn sigint_with_and_without_nohup() {
 
 #[test]
 #[ignore = "needs Java and Maven"]
-fn a_port_from_a_property_or_the_environment() {
-    App::new("exec java -Dserver.port=$P -jar $JAR")
-        .drain("--json")
-        .prints(r#""matched_by":"property""#);
-    App::new("SERVER_PORT=$P exec java -jar $JAR")
-        .drain("--json")
-        .prints(r#""matched_by":"environment""#);
-}
-
-#[test]
-#[ignore = "needs Java and Maven"]
-fn a_port_from_application_yml_needs_any() {
-    let app = App::start("exec java -jar $JAR", |folder, port| {
-        _ = folder.write("application.yml", &format!("server:\n  port: {port}\n"))
-    });
-    gstop(&app.port)
-        .exits(3)
-        .says("java app.jar")
-        .says(format!("gstop --any {}", app.port));
-    app.drain("--any").prints("stopped java app.jar");
+fn a_blue_and_a_green_copy_with_their_ports_in_application_yml_are_stopped_by_name() {
+    let [blue, green] =
+        [(); 2].map(|()| App::new("echo server.port: $P > application.yml; exec java -jar $JAR"));
+    assert_eq!(
+        gstop(&blue.port).exits(3).advice(),
+        format!("gstop --name app.jar {}", blue.port)
+    );
+    blue.drain("--name app.jar").prints("stopped java app.jar");
+    green.drain("--any");
 }
 
 #[test]
@@ -277,11 +156,11 @@ fn under_maven_only_the_app_is_signalled() {
 #[test]
 #[ignore = "needs Java and Maven"]
 fn a_hung_pre_destroy_is_named() {
-    let app = App::new("exec java -jar $JAR --server.port=$P --hang=true");
+    let app = App::new("exec java -jar $JAR --server.port=$P --hold=destroy");
     let run = gstop(format!("-t 6 {}", app.port))
         .exits(0)
         .says("\"SpringApplicationShutdownHook\" was in the destroy method shop.App.closeLedger");
-    println!("{}", run.says("at shop.App.awaitAuditor").stderr);
+    println!("{}", run.says("at shop.App.awaitFile").stderr);
 }
 
 #[test]
@@ -294,7 +173,28 @@ fn a_timeout_shorter_than_a_request_is_explained() {
         gstop(format!("-t 6 {}", app.port))
             .exits(0)
             .says("was waiting for requests")
-            .says("1 connection open")
+            .says("1 request in flight")
             .stderr
     );
+}
+
+#[test]
+#[ignore = "needs Java and Maven"]
+fn a_dump_without_a_kill_shows_the_stuck_requests_and_who_holds_their_lock() {
+    let app = App::new("exec java -jar $JAR --server.port=$P");
+    let requests = [(); 4].map(|()| app.port.request("/ledger").unwrap());
+    app.process.until_says("request began", 4);
+    let run = gstop(format!(
+        "--no-kill -t 4 --dump {} {}",
+        app.folder.path("dumps"),
+        app.port
+    ))
+    .exits(3);
+    let run = run
+        .says("and 2 more were in the application's code")
+        .says("held the ReentrantLock")
+        .says("at shop.App.awaitFile");
+    println!("{}", run.says("the whole dump is in").stderr);
+    app.folder.write("release", "");
+    assert_eq!(requests.map(Request::status), [Some(200); 4]);
 }

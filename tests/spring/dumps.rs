@@ -80,6 +80,16 @@ impl Plain {
         run
     }
 
+    /// Asks for a dump, and sends no polite signal and no SIGKILL.
+    fn examine(&self) -> Run {
+        let dumps = Folder::new();
+        let run = gstop(format!("-s 0 -t 3 --dump {} {}", dumps.path(""), self.port)).exits(3);
+        assert!(self.jvm.is_running() && !fs::exists(self.in_tmp(".attach_pid")).unwrap());
+        // A JVM that lives on keeps its socket, and this one is about to be killed.
+        let _ = fs::remove_file(self.in_tmp(".java_pid"));
+        run
+    }
+
     fn in_tmp(&self, prefix: &str) -> String {
         format!("/tmp/{prefix}{}", self.jvm.pid())
     }
@@ -146,9 +156,7 @@ fn a_jvm_that_refuses_attaching_or_sigquit_is_not_harmed() {
                 "SIGQUIT would have killed it",
             ),
         ] {
-            let app = Plain::new(&java, options);
-            app.kill("-s 0").says(finding);
-            app.assert_left_nothing();
+            Plain::new(&java, options).examine().says(finding);
         }
     }
 }
@@ -157,8 +165,9 @@ fn a_jvm_that_refuses_attaching_or_sigquit_is_not_harmed() {
 #[ignore = "needs Java"]
 fn a_hook_stuck_after_system_exit_is_named() {
     Plain::with("java", "", "exit", |_| {})
-        .kill("-s 0")
-        .says("at Plain.drain");
+        .examine()
+        .says("at Plain.drain")
+        .says("the whole dump is in");
 }
 
 #[test]
@@ -183,10 +192,11 @@ fn a_dump_that_fails_changes_nothing() {
         .says("at Plain.drain")
         .says("cannot save the dump");
 
-    let frozen = Plain::new("java", "");
-    frozen.jvm.signal(Signal::SIGSTOP);
-    frozen.kill("-s 0").prints("killed");
-    frozen.assert_left_nothing();
+    for options in ["", "-XX:+DisableAttachMechanism"] {
+        let frozen = Plain::new("java", options);
+        frozen.jvm.signal(Signal::SIGSTOP);
+        frozen.examine().says("did not answer");
+    }
 }
 
 #[test]
@@ -257,6 +267,45 @@ fn root_follows_no_link_that_the_jvms_user_planted() {
     }
     let run = app.kill("");
     links.iter().for_each(|(_, link)| _ = fs::remove_file(link));
-    run.says("in its own log");
+    run.says("no thread dump");
     assert!(!fs::exists(bait.path("victim")).unwrap() && decoy.accept().is_err());
+}
+
+#[test]
+#[ignore = "needs Java"]
+fn the_owner_of_the_lock_that_a_hook_waits_for_is_shown_on_every_jdk() {
+    for java in javas() {
+        for (kind, class) in [("monitor", "java.lang.Object"), ("lock", "ReentrantLock")] {
+            let run = Plain::with(&java, "", kind, |_| {}).kill("");
+            run.says(format!("thread \"auditor\" held the {class}"))
+                .says("at Plain.audit");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs Java"]
+fn a_stale_attach_file_does_not_keep_gstop_from_the_dump() {
+    let app = Plain::new("java", "");
+    fs::write(app.in_tmp(".attach_pid"), "").unwrap();
+    let run = app.kill("");
+    fs::remove_file(app.in_tmp(".attach_pid")).unwrap();
+    run.says("at Plain.drain").never_says("own log");
+}
+
+#[test]
+#[ignore = "needs Java"]
+fn with_the_heap_exhausted_a_dump_is_said_to_be_in_the_log_only_if_it_is() {
+    for java in javas() {
+        for options in ["-Xmx16m", "-Xmx16m -XX:+DisableAttachMechanism"] {
+            let app = Plain::with(&java, options, "exhaust", |_| {});
+            let run = app.kill("");
+            println!("{java} {options}: {}", run.stderr.lines().last().unwrap());
+            assert_eq!(
+                run.stderr.contains("own log"),
+                app.jvm.stdout().contains("Full thread dump"),
+                "{java} {options}: {run}"
+            );
+        }
+    }
 }

@@ -5,5 +5,8 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod app;
 mod boot;
 mod dumps;
+mod losses;
+mod states;

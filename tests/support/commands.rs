@@ -7,7 +7,8 @@ use std::sync::{LazyLock, RwLock};
 
 use super::{GSTOP, ROOT, Run, Started};
 
-/// Shared while a test forks. A probe of a port takes it alone, so that no child inherits the probe.
+/// Shared while a test forks. A probe of a port takes it alone, so that no child inherits the
+/// probe.
 pub static FORKING: RwLock<()> = RwLock::new(());
 
 #[track_caller]
@@ -68,6 +69,11 @@ pub fn command(program: &str, arguments: impl fmt::Display) -> Command {
     command
 }
 
+/// A stand-in that has `SERVER_PORT` or another variable set.
+pub fn with_variable(mut command: Command, name: &str, value: impl fmt::Display) -> Started {
+    Started::new(command.env(name, value.to_string())).ready(1)
+}
+
 pub fn standin(arguments: impl fmt::Display) -> Started {
     Started::new(&mut command(&STANDIN, arguments)).ready(1)
 }
@@ -76,7 +82,9 @@ pub fn standin(arguments: impl fmt::Display) -> Started {
 pub fn bash(script: impl fmt::Display) -> Command {
     let mut bash = command("bash", "-c");
     let folder = PathBuf::from(GSTOP).with_file_name("");
-    bash.arg(script.to_string()).env("STANDIN", &*STANDIN);
+    bash.arg(script.to_string())
+        .env("STANDIN", &*STANDIN)
+        .env("FIXTURES", format!("{ROOT}/tests/fixtures"));
     bash.env(
         "PATH",
         format!("{}:{}", folder.display(), std::env::var("PATH").unwrap()),

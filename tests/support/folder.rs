@@ -7,7 +7,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use super::succeed;
+use super::{STANDIN, Started, command, succeed};
 
 /// A folder that any user may use, removed on drop.
 pub struct Folder(TempDir);
@@ -32,8 +32,23 @@ impl Folder {
         self.path(name)
     }
 
-    /// By `cp`: a file that this process had open for writing during another test's fork could not be run.
+    /// A command that runs the stand-in under another name.
+    pub fn program(&self, name: &str, arguments: impl std::fmt::Display) -> Command {
+        if !Path::new(&self.path(name)).exists() {
+            self.copy(&STANDIN, name);
+        }
+        command(&self.path(name), arguments)
+    }
+
+    /// Starts the stand-in under another name.
+    pub fn start(&self, name: &str, arguments: impl std::fmt::Display) -> Started {
+        Started::new(&mut self.program(name, arguments)).ready(1)
+    }
+
+    /// By `cp`: a file that this process had open for writing during another test's fork could not
+    /// be run.
     pub fn copy(&self, program: &str, name: &str) -> String {
+        fs::create_dir_all(Path::new(&self.path(name)).parent().unwrap()).unwrap();
         succeed(Command::new("cp").args([program, &self.path(name)]));
         self.path(name)
     }

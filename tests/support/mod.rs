@@ -5,9 +5,11 @@
 
 mod commands;
 mod folder;
+mod load;
 mod port;
 mod private_host;
 mod run;
+mod spring;
 mod started;
 
 use std::fmt;
@@ -16,10 +18,12 @@ use std::time::{Duration, Instant};
 
 pub use commands::*;
 pub use folder::*;
+pub use load::*;
 pub use nix::sys::signal::Signal;
 pub use port::*;
 pub use private_host::*;
 pub use run::*;
+pub use spring::*;
 pub use started::*;
 
 pub const GSTOP: &str = env!("CARGO_BIN_EXE_gstop");
@@ -37,4 +41,9 @@ pub fn until(what: impl fmt::Display, mut is_met: impl FnMut() -> bool) {
             (began.elapsed() / 10).clamp(Duration::from_millis(1), Duration::from_millis(20)),
         );
     }
+}
+
+/// Lets time pass, where a test is about what does not happen meanwhile.
+pub fn hold_on(milliseconds: u64) {
+    thread::sleep(Duration::from_millis(milliseconds));
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::io::{Read, Write};
-use std::net::{SocketAddr, TcpStream, UdpSocket};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpStream, UdpSocket};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
@@ -10,9 +10,12 @@ use rustix::net::{AddressFamily, SocketType};
 
 use super::{FORKING, PATIENCE, until};
 
-/// A TCP port that this test owns. A UDP socket on the same number is the lock, across processes too.
+/// A TCP port that this test owns. A UDP socket on the same number is the lock, across processes
+/// too.
 pub struct Port {
     pub number: u16,
+    /// The address that requests go to.
+    pub client_side: IpAddr,
     _lock: UdpSocket,
 }
 
@@ -31,6 +34,7 @@ impl Port {
     pub fn claim(number: u16) -> Option<Self> {
         let port = Self {
             number,
+            client_side: Ipv4Addr::LOCALHOST.into(),
             _lock: UdpSocket::bind(("127.0.0.1", number)).ok()?,
         };
         port.is_free().then_some(port)
@@ -39,13 +43,22 @@ impl Port {
     /// Whether a new service could bind the port.
     pub fn is_free(&self) -> bool {
         let _alone = FORKING.write();
-        let socket = rustix::net::socket(AddressFamily::INET, SocketType::STREAM, None).unwrap();
+        let socket = rustix::net::socket(
+            if self.client_side.is_ipv4() {
+                AddressFamily::INET
+            } else {
+                AddressFamily::INET6
+            },
+            SocketType::STREAM,
+            None,
+        )
+        .unwrap();
         rustix::net::sockopt::set_socket_reuseaddr(&socket, true).unwrap();
         rustix::net::bind(&socket, &self.address()).is_ok()
     }
 
     pub fn address(&self) -> SocketAddr {
-        SocketAddr::from(([127, 0, 0, 1], self.number))
+        SocketAddr::new(self.client_side, self.number)
     }
 
     /// The stand-in's arguments to declare this port and listen on it.
@@ -61,6 +74,19 @@ impl Port {
                 .as_bytes(),
         )?;
         Ok(Request(stream))
+    }
+
+    /// Connections that have had their answer, and stay open.
+    pub fn idle_connections(&self, count: usize) -> Vec<TcpStream> {
+        let open = |_| {
+            let mut stream = TcpStream::connect(self.address()).unwrap();
+            stream
+                .write_all(b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n")
+                .unwrap();
+            assert!(stream.read(&mut [0; 4096]).unwrap() > 0);
+            stream
+        };
+        (0..count).map(open).collect()
     }
 
     pub fn until_answering(&self) {

@@ -5,7 +5,8 @@ use std::thread;
 
 use super::{STANDIN, command, succeed};
 
-/// The arguments of `unshare` that give a program its own PIDs and network, under a shell that reaps orphans.
+/// The arguments of `unshare` that give a program its own PIDs and network, under a shell that
+/// reaps orphans.
 pub fn private_host() -> Command {
     assert!(nix::unistd::geteuid().is_root(), "this needs root");
     let mut unshare = command(

@@ -63,6 +63,24 @@ impl Run {
         serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {self}"))
     }
 
+    /// The first port's entry in the JSON.
+    #[track_caller]
+    pub fn entry(&self) -> serde_json::Value {
+        self.json()["ports"][0].take()
+    }
+
+    /// The processes of the first port that got a signal.
+    #[track_caller]
+    pub fn signalled(&self) -> Vec<i32> {
+        let processes = self.entry()["processes"].as_array().unwrap().clone();
+        let signalled = processes
+            .iter()
+            .filter(|process| process["signals"][0].is_string());
+        signalled
+            .map(|process| process["pid"].as_i64().unwrap() as i32)
+            .collect()
+    }
+
     /// The reason for which the first port's plan spares `pid`.
     #[track_caller]
     pub fn spares(self, pid: i32, reason: &str) -> Self {

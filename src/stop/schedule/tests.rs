@@ -2,46 +2,50 @@ use super::*;
 use crate::testing::identity;
 
 const TERM: Action = Action::Ask(Signal::SIGTERM);
+const QUIT: Action = Action::Ask(Signal::SIGQUIT);
 const POLICY: Policy = Policy {
-    signal: Some(Signal::SIGTERM),
+    polite: Polite::Usual,
     timeout: Duration::from_secs(90),
     interval: Duration::from_secs(1),
-    kill: true,
+    may_kill: true,
+    always_gives_notice: false,
 };
-const NEVER: u64 = u64::MAX / 2;
+const NEVER: u64 = u64::MAX / 4;
 
-/// A process in virtual time. It exits at `exits_at`, or `drain` after the polite signal; in milliseconds.
+/// A process in virtual time, in milliseconds. It exits at `exits_at`, or `drain` after it is
+/// asked.
 #[derive(Clone, Copy, Debug)]
 struct Fake {
-    role: Role,
+    parent: Option<i32>,
     drain: u64,
     exits_at: u64,
-    holds_listener: bool,
+    /// When its connections have closed.
+    idle_at: u64,
+    is_nginx: bool,
     survives_kill: bool,
 }
 
-fn fake(role: Role, drain: u64) -> Fake {
-    Fake {
-        role,
-        drain,
-        exits_at: NEVER,
-        holds_listener: false,
-        survives_kill: false,
-    }
-}
-
-fn worker() -> Role {
-    Role::Worker {
-        master: identity(0),
-    }
-}
+const HUNG: Fake = Fake {
+    parent: None,
+    drain: NEVER,
+    exits_at: NEVER,
+    idle_at: 0,
+    is_nginx: false,
+    survives_kill: false,
+};
+const MEMBER: Fake = Fake {
+    parent: Some(0),
+    drain: 10,
+    ..HUNG
+};
 
 /// The actions on each process, with their times.
 fn simulate(policy: Policy, fakes: &[Fake]) -> Vec<Vec<(u64, Action)>> {
-    let (mut fakes, mut shutdown, mut now) = (fakes.to_vec(), Shutdown::new(policy), 0);
+    let (mut fakes, mut schedule, mut now) = (fakes.to_vec(), Schedule::new(policy), 0);
     for (pid, fake) in (0..).zip(&fakes) {
-        shutdown.enrol(identity(pid), 1, fake.role);
-        shutdown.enrol(identity(pid), 2, fake.role);
+        // As if it were a root for one port, and what it is for a second.
+        schedule.enrol(identity(pid), None, fake.is_nginx);
+        schedule.enrol(identity(pid), fake.parent.map(identity), fake.is_nginx);
     }
     let mut log = vec![Vec::new(); fakes.len()];
     loop {
@@ -54,10 +58,10 @@ fn simulate(policy: Policy, fakes: &[Fake]) -> Vec<Vec<(u64, Action)>> {
         };
         let seen = Observation {
             gone: those(&|fake| fake.exits_at <= now),
-            holding: those(&|fake| fake.holds_listener),
+            busy: those(&|fake| fake.idle_at > now),
             ..Observation::default()
         };
-        for (id, action) in shutdown.step(&seen, Duration::from_millis(now)) {
+        for (id, action) in schedule.step(&seen, Duration::from_millis(now)) {
             let index = id.pid.as_raw() as usize;
             let fake = &mut fakes[index];
             match action {
@@ -67,14 +71,22 @@ fn simulate(policy: Policy, fakes: &[Fake]) -> Vec<Vec<(u64, Action)>> {
             }
             log[index].push((now, action));
         }
-        let Some(next) = shutdown.next_step(Duration::from_millis(now)) else {
+        let Some(next) = schedule.next_step(Duration::from_millis(now)) else {
             return log;
         };
         assert!(next <= Duration::from_millis(now) + policy.interval);
-        let exits = shutdown
-            .waiting()
-            .map(|id| fakes[id.pid.as_raw() as usize].exits_at);
-        now = exits.fold(next.as_micros().div_ceil(1000) as u64, u64::min);
+        let waiting = schedule.waiting().map(|id| fakes[id.pid.as_raw() as usize]);
+        let changes = waiting.flat_map(|fake| {
+            [
+                fake.exits_at,
+                if fake.idle_at > now {
+                    fake.idle_at
+                } else {
+                    NEVER
+                },
+            ]
+        });
+        now = changes.fold(next.as_micros().div_ceil(1000) as u64, u64::min);
     }
 }
 
@@ -93,7 +105,7 @@ fn a_hung_service_has_notice_then_sigkill_then_five_seconds() {
         POLICY,
         &[Fake {
             survives_kill: true,
-            ..fake(Role::Service, NEVER)
+            ..HUNG
         }],
     );
     let survived = Action::Conclude(Fate::SurvivedKill);
@@ -106,41 +118,173 @@ fn a_hung_service_has_notice_then_sigkill_then_five_seconds() {
             (95_000, survived)
         ]
     );
+    let log = simulate(
+        Policy {
+            timeout: Duration::from_secs(3),
+            ..POLICY
+        },
+        &[HUNG],
+    );
+    let killed = Action::Conclude(Fate::Killed {
+        after: Duration::from_millis(3001),
+    });
+    assert_eq!(
+        log[0][1..],
+        [
+            (1500, Action::GiveNotice),
+            (3000, Action::Kill),
+            (3001, killed)
+        ]
+    );
 }
 
 #[test]
-fn a_worker_is_asked_only_when_its_master_fails_to_stop_it() {
+fn a_member_is_asked_once_those_above_it_have_gone_and_its_connections_have_closed() {
+    let fakes = [
+        Fake {
+            drain: 55_000,
+            ..HUNG
+        },
+        Fake {
+            exits_at: 2000,
+            ..MEMBER
+        },
+        MEMBER,
+        Fake {
+            idle_at: 60_000,
+            ..MEMBER
+        },
+        Fake {
+            idle_at: NEVER,
+            ..MEMBER
+        },
+        Fake {
+            parent: Some(1),
+            ..MEMBER
+        },
+        Fake {
+            parent: Some(3),
+            ..MEMBER
+        },
+    ];
+    let log = simulate(POLICY, &fakes);
+    assert_eq!(log[0], [(0, TERM), exited(55_000)]);
+    assert_eq!(log[1], [exited(2000)]);
+    for (index, asked) in [
+        (2, 55_000),
+        (3, 60_000),
+        (4, 81_000),
+        (5, 55_000),
+        (6, 60_010),
+    ] {
+        assert_eq!(log[index], [(asked, TERM), exited(asked + 10)]);
+    }
+}
+
+#[test]
+fn nginx_gets_sigquit_and_at_the_last_call_sigterm() {
+    let nginx = Fake {
+        is_nginx: true,
+        ..HUNG
+    };
     let log = simulate(
         POLICY,
         &[
-            fake(Role::Service, 1234),
+            nginx,
             Fake {
-                exits_at: 2000,
-                ..fake(worker(), 0)
+                parent: Some(0),
+                ..nginx
             },
-            Fake {
-                holds_listener: true,
-                ..fake(worker(), 10)
-            },
-            fake(worker(), 10),
-            fake(Role::Offspring, 10),
         ],
     );
-    assert_eq!(log[0], [(0, TERM), exited(1234)]);
-    assert_eq!(log[1], [exited(2000)]);
-    assert_eq!(log[2], [(1234, TERM), exited(1244)]);
-    assert_eq!(log[3], [(45_000, TERM), exited(45_010)]);
-    assert_eq!(log[4], [(45_010, TERM), exited(45_020)]);
+    assert_eq!(
+        (&log[0][..2], log[1][0]),
+        (&[(0, QUIT), (81_000, TERM)][..], (81_000, TERM))
+    );
+    let log = simulate(
+        Policy {
+            polite: Polite::Given(Signal::SIGTERM),
+            ..POLICY
+        },
+        &[nginx],
+    );
+    assert_eq!(log[0][..2], [(0, TERM), (88_000, Action::GiveNotice)]);
 }
 
 #[test]
-fn the_children_of_a_service_that_may_not_be_signalled_are_left_alone() {
-    let mut shutdown = Shutdown::new(POLICY);
-    for (pid, role) in (0..).zip([Role::Service, worker(), Role::Offspring]) {
-        shutdown.enrol(identity(pid), 1, role);
+fn where_no_sigkill_follows_there_is_no_last_call_and_notice_only_for_a_dump() {
+    let timed_out = (90_000, Action::Conclude(Fate::TimedOut));
+    let log = simulate(
+        Policy {
+            may_kill: false,
+            ..POLICY
+        },
+        &[
+            Fake {
+                is_nginx: true,
+                ..HUNG
+            },
+            MEMBER,
+        ],
+    );
+    assert_eq!(log, [vec![(0, QUIT), timed_out], vec![timed_out]]);
+    let log = simulate(
+        Policy {
+            polite: Polite::Nothing,
+            always_gives_notice: true,
+            ..POLICY
+        },
+        &[HUNG],
+    );
+    assert_eq!(log[0], [(88_000, Action::GiveNotice), timed_out]);
+}
+
+#[test]
+fn sigkill_as_the_polite_signal_is_a_kill() {
+    let log = simulate(
+        Policy {
+            polite: Polite::Given(Signal::SIGKILL),
+            ..POLICY
+        },
+        &[HUNG, MEMBER],
+    );
+    assert_eq!(
+        (log[0][0], log[1][0]),
+        ((0, Action::Kill), (1, Action::Kill))
+    );
+}
+
+#[test]
+fn masters_are_killed_before_their_workers() {
+    let mut schedule = Schedule::new(Policy {
+        timeout: Duration::ZERO,
+        ..POLICY
+    });
+    schedule.enrol(identity(1), Some(identity(2)), false);
+    schedule.enrol(identity(2), None, false);
+    assert_eq!(
+        schedule.step(&Observation::default(), Duration::ZERO),
+        [(identity(2), TERM)]
+    );
+    let actions = schedule.step(&Observation::default(), Duration::ZERO);
+    assert_eq!(
+        actions,
+        [
+            (identity(1), TERM),
+            (identity(2), Action::Kill),
+            (identity(1), Action::Kill)
+        ]
+    );
+}
+
+#[test]
+fn the_members_of_a_root_that_may_not_be_signalled_are_left_alone() {
+    let mut schedule = Schedule::new(POLICY);
+    for (pid, parent) in [(0, None), (1, Some(0)), (2, Some(1)), (3, None)] {
+        schedule.enrol(identity(pid), parent.map(identity), false);
     }
-    shutdown.step(&Observation::default(), Duration::ZERO);
-    let actions = shutdown.step(
+    schedule.step(&Observation::default(), Duration::ZERO);
+    let actions = schedule.step(
         &Observation {
             denied: [identity(0)].into(),
             ..Observation::default()
@@ -154,54 +298,95 @@ fn the_children_of_a_service_that_may_not_be_signalled_are_left_alone() {
 }
 
 #[test]
-fn over_random_timings_sigkill_is_never_early_and_the_polite_signal_never_repeated() {
+fn over_random_timings_no_signal_is_early_or_repeated_and_nothing_is_killed_unasked() {
+    let mut kills = 0;
     for seed in 0..3000 {
         let mut random = fastrand::Rng::with_seed(seed);
-        let timeout = random.u64(0..4) * random.u64(0..3000);
+        let timeout = random.u64(0..4) * random.u64(0..300) * 10;
         let policy = Policy {
-            signal: (random.u8(..5) > 0).then_some(Signal::SIGTERM),
+            polite: if random.u8(..5) > 0 {
+                Polite::Usual
+            } else {
+                Polite::Nothing
+            },
             timeout: Duration::from_millis(timeout),
             interval: Duration::from_millis(random.u64(50..5000)),
-            kill: random.u8(..5) > 0,
+            may_kill: random.u8(..5) > 0,
+            always_gives_notice: random.bool(),
         };
-        let fakes: Vec<Fake> = (0..random.usize(1..7))
-            .map(|index| Fake {
-                role: [Role::Service, worker(), Role::Offspring]
-                    [if index == 0 { 0 } else { random.usize(..3) }],
-                drain: random.u64(0..6000),
-                exits_at: random.u64(0..30_000),
-                holds_listener: random.bool(),
+        let fakes = (0..random.i32(1..7))
+            .map(|pid| Fake {
+                parent: (pid > 0 && random.u8(..4) > 0).then(|| random.i32(0..pid)),
+                drain: random.u64(1..6000),
+                exits_at: random.u64(1..30_000),
+                idle_at: random.u64(0..2) * random.u64(0..6000),
+                is_nginx: false,
                 survives_kill: random.u8(..10) == 0,
             })
-            .collect();
-        for (fake, log) in fakes.iter().zip(simulate(policy, &fakes)) {
+            .collect::<Vec<_>>();
+        let logs = simulate(policy, &fakes);
+        let will_kill = policy.may_kill && policy.polite == Polite::Usual;
+        for (fake, log) in fakes.iter().zip(&logs) {
             let times = |wanted| {
                 log.iter()
                     .filter(|(_, action)| *action == wanted)
-                    .map(|(time, _)| *time)
+                    .map(|&(time, _)| time)
                     .collect::<Vec<_>>()
             };
             let (asked, killed) = (times(TERM), times(Action::Kill));
             let context = format!("seed {seed}: {fake:?} {log:?}");
             assert!(
-                asked.len() <= usize::from(policy.signal.is_some()),
+                asked.len() <= usize::from(policy.polite == Polite::Usual)
+                    && asked.len() >= killed.len(),
                 "{context}"
             );
-            if fake.role == Role::Service && policy.signal.is_some() && fake.exits_at > 0 {
-                assert_eq!(asked, [0], "{context}");
-            }
+
+            let above = std::iter::successors(fake.parent, |&pid| fakes[pid as usize].parent);
+            let turn = above
+                .map(|pid| logs[pid as usize].last().unwrap().0)
+                .fold(fake.idle_at, u64::max);
+            let expected = if will_kill {
+                turn.min(timeout * 9 / 10)
+            } else {
+                turn
+            };
+            assert!(asked.iter().all(|&time| time == expected), "{context}");
+
             let own_exit = asked
                 .first()
                 .map_or(fake.exits_at, |asked| fake.exits_at.min(asked + fake.drain));
             assert_eq!(
                 killed,
-                Vec::from_iter((policy.kill && own_exit > timeout).then_some(timeout)),
+                Vec::from_iter((will_kill && own_exit > timeout).then_some(timeout)),
                 "{context}"
             );
             assert!(
                 matches!(log.last(), Some((_, Action::Conclude(_)))),
                 "{context}"
             );
+            kills += killed.len();
         }
+    }
+    assert!(kills > 1000);
+}
+
+#[test]
+fn connections_matter_only_to_a_polite_signal_before_the_last_call() {
+    for (polite, may_kill, second, matters) in [
+        (Polite::Usual, true, 80, true),
+        (Polite::Usual, true, 81, false),
+        (Polite::Usual, false, 81, true),
+        (Polite::Given(Signal::SIGKILL), true, 0, false),
+        (Polite::Nothing, true, 0, false),
+    ] {
+        assert_eq!(
+            Policy {
+                polite,
+                may_kill,
+                ..POLICY
+            }
+            .spares_requests(Duration::from_secs(second)),
+            matters
+        );
     }
 }

@@ -1,39 +1,102 @@
-//! Which process holds which socket or pipe.
+//! Which sockets and pipes a process holds.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem::MaybeUninit;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, RawFd};
 
-use rustix::fs::{Mode, OFlags, RawDir, openat, readlinkat_raw};
+use nix::libc::{self, c_long};
+use rustix::fs::{RawDir, readlinkat_raw};
+use rustix::io::Errno;
 use rustix::path::Arg;
 
 use super::procfs;
-use crate::model::snapshot::{Pid, SocketId};
-use crate::sys::parallel;
+use crate::model::{Pid, SocketId};
 
 /// Small, because a listener is opened early, and the rest of a long list is then never made.
 const LISTING_SIZE: usize = 1024;
 const MAX_ENTRY_SIZE: usize = 32;
+const MAX_LINK_SIZE: usize = 32;
+/// From linux/kcmp.h.
+const KCMP_FILE: c_long = 0;
+/// How many unused numbers are tried before a table of descriptors counts as too sparse to guess.
+const MAX_GAPS: RawFd = 4;
 
-/// For each process, those of its sorted `wanted` sockets that it holds; `None` if gstop may not look.
-pub fn held_sockets(queries: &[(Pid, &[SocketId])]) -> Vec<(Pid, Option<Vec<SocketId>>)> {
-    parallel::in_batches(queries, 8, |batch| {
-        batch
-            .iter()
-            .map(|&(pid, wanted)| (pid, held_by(pid, wanted)))
-            .collect()
-    })
+/// Those of the `wanted` sockets that a process holds, each with a descriptor; `None` if gstop may
+/// not look.
+///
+/// It calls `on_progress` for each descriptor, since a long list can take seconds.
+pub fn held_sockets(
+    pid: Pid,
+    wanted: &BTreeSet<SocketId>,
+    on_progress: impl Fn(),
+) -> Option<BTreeMap<SocketId, RawFd>> {
+    let mut held = BTreeMap::new();
+    let folder = match procfs::open(format_args!("{pid}/fd")) {
+        Ok(folder) => folder,
+        Err(Errno::NOENT | Errno::SRCH) => return Some(held),
+        Err(_) => return None,
+    };
+    let mut buffer = [MaybeUninit::uninit(); LISTING_SIZE];
+    let mut entries = RawDir::new(&folder, &mut buffer);
+    let mut count = 0;
+    while let Some(Ok(entry)) = entries.next() {
+        on_progress();
+        count += 1;
+        if let Some(descriptor) = procfs::number(entry.file_name().to_bytes())
+            && let Some(socket) = inode(&folder, entry.file_name(), b"socket:[")
+            && wanted.contains(&socket)
+        {
+            held.entry(socket).or_insert(descriptor);
+        }
+        // A listing that left room is the whole list, which saves most processes a second call.
+        let was_last = entries.is_buffer_empty() && count < LISTING_SIZE / MAX_ENTRY_SIZE;
+        if was_last || held.len() == wanted.len() {
+            break;
+        }
+    }
+    Some(held)
 }
 
-/// Those of `pids` that hold one of the sorted `wanted` sockets.
-pub fn find_holders(pids: &[Pid], wanted: &[SocketId]) -> Vec<Pid> {
-    // One at a time, since a single process may have most of the host's descriptors.
-    parallel::in_batches(pids, 1, |batch| {
-        batch
-            .iter()
-            .copied()
-            .filter(|&pid| held_by(pid, wanted).is_some_and(|held| !held.is_empty()))
-            .collect()
-    })
+/// Whether it is certain that a process has none of the files of these descriptors of `other`.
+pub fn shares_none(
+    pid: Pid,
+    other: Pid,
+    theirs: impl Iterator<Item = RawFd> + Clone,
+    on_progress: impl Fn(),
+) -> bool {
+    // From Linux 6.2 this is the number of open descriptors. Before, it is zero.
+    let count = procfs::size(format_args!("{pid}/fd")).unwrap_or(0) as RawFd;
+    let mut unseen = count;
+    for descriptor in 0..count + MAX_GAPS {
+        on_progress();
+        match is_any_of(pid, descriptor, other, theirs.clone()) {
+            Ok(false) if unseen == 1 => return true,
+            Ok(false) if unseen > 1 => unseen -= 1,
+            Err(nix::Error::EBADF) if count > 0 => {}
+            _ => return false,
+        }
+    }
+    false
+}
+
+fn is_any_of(
+    pid: Pid,
+    descriptor: RawFd,
+    other: Pid,
+    theirs: impl Iterator<Item = RawFd>,
+) -> nix::Result<bool> {
+    for their in theirs {
+        let [pid, other, descriptor, their] =
+            [pid.as_raw(), other.as_raw(), descriptor, their].map(c_long::from);
+        // SAFETY: the call takes only integers, and changes nothing.
+        if nix::Error::result(unsafe {
+            libc::syscall(libc::SYS_kcmp, pid, other, KCMP_FILE, descriptor, their)
+        })? == 0
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// The pipes on a process's standard input, output and error.
@@ -41,43 +104,9 @@ pub fn standard_pipes(pid: Pid) -> [Option<u64>; 3] {
     [0, 1, 2].map(|descriptor| inode(procfs::root(), format!("{pid}/fd/{descriptor}"), b"pipe:["))
 }
 
-fn held_by(pid: Pid, wanted: &[SocketId]) -> Option<Vec<SocketId>> {
-    let mut held: Vec<SocketId> = Vec::new();
-    if wanted.is_empty() {
-        return Some(held);
-    }
-    let folder = openat(
-        procfs::root(),
-        format!("{pid}/fd"),
-        OFlags::DIRECTORY | OFlags::CLOEXEC,
-        Mode::empty(),
-    )
-    .ok()?;
-    let mut buffer = [MaybeUninit::<u8>::uninit(); LISTING_SIZE];
-    let mut entries = RawDir::new(&folder, &mut buffer);
-    let mut count = 0;
-    while let Some(Ok(entry)) = entries.next() {
-        count += 1;
-        if !entry.file_name().to_bytes().starts_with(b".")
-            && let Some(socket) = inode(&folder, entry.file_name(), b"socket:[")
-            && wanted.binary_search(&socket).is_ok()
-            && !held.contains(&socket)
-        {
-            held.push(socket);
-        }
-        // A listing that left room is the whole list, which saves most processes a second call.
-        if held.len() == wanted.len()
-            || (entries.is_buffer_empty() && count < LISTING_SIZE / MAX_ENTRY_SIZE)
-        {
-            break;
-        }
-    }
-    Some(held)
-}
-
 /// Reads the link and does not follow it: the file may be on a mount that hangs.
 fn inode(folder: impl AsFd, name: impl Arg, kind: &[u8]) -> Option<u64> {
-    let mut buffer = [MaybeUninit::<u8>::uninit(); 32];
+    let mut buffer = [MaybeUninit::uninit(); MAX_LINK_SIZE];
     let (link, _) = readlinkat_raw(folder, name, &mut buffer).ok()?;
     procfs::number(link.strip_prefix(kind)?.strip_suffix(b"]")?)
 }

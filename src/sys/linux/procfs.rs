@@ -1,95 +1,109 @@
-//! Reads one process's files in `/proc`, at the least cost in system calls.
+//! Reads the files in `/proc`, at the least cost in system calls.
 
+use std::cell::RefCell;
+use std::fmt::{Arguments, Write};
 use std::io;
+use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::str::FromStr;
 use std::sync::LazyLock;
 
 use rustix::buffer::spare_capacity;
-use rustix::fs::{CWD, Mode, OFlags, open, openat};
+use rustix::fs::{AtFlags, CWD, Mode, OFlags, RawDir, openat, statat};
 use rustix::io::Errno;
 
-use crate::model::snapshot::Pid;
+use crate::model::Pid;
+
+const PAGE_SIZE: usize = 4096;
+const LISTING_SIZE: usize = 16 * 1024;
+
+thread_local! {
+    // A scan reads thousands of files, and these spare it an allocation for each.
+    static PATH: RefCell<String> = RefCell::default();
+    static CONTENTS: RefCell<Vec<u8>> = RefCell::default();
+}
 
 /// The open `/proc`, which saves a step in each of thousands of path walks.
 pub fn root() -> BorrowedFd<'static> {
     static ROOT: LazyLock<Option<OwnedFd>> =
-        LazyLock::new(|| open("/proc", OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok());
+        LazyLock::new(|| openat(CWD, "/proc", OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok());
     // `prepare` has already refused to go on without it.
     ROOT.as_ref().map_or(CWD, AsFd::as_fd)
 }
 
-/// `None` if the process has gone, or is hidden from this user.
-pub fn read<'a>(pid: Pid, name: &str, buffer: &'a mut Vec<u8>) -> io::Result<Option<&'a [u8]>> {
-    buffer.clear();
-    let result = openat(
-        root(),
-        format!("{pid}/{name}"),
-        OFlags::CLOEXEC,
-        Mode::empty(),
-    )
-    .and_then(|file| {
-        // These files fill the buffer if they can, so a short read is the end.
-        loop {
-            buffer.reserve(4096);
-            rustix::io::read(&file, spare_capacity(buffer))?;
-            if buffer.len() < buffer.capacity() {
-                return Ok(());
-            }
+/// Opens a path under `/proc`.
+pub fn open(path: Arguments<'_>) -> rustix::io::Result<OwnedFd> {
+    with_path(path, |path| {
+        openat(root(), path, OFlags::CLOEXEC, Mode::empty())
+    })
+}
+
+/// The size that a path under `/proc` claims to have.
+pub fn size(path: Arguments<'_>) -> rustix::io::Result<i64> {
+    with_path(path, |path| {
+        Ok(statat(root(), path, AtFlags::empty())?.st_size)
+    })
+}
+
+fn with_path<T>(path: Arguments<'_>, call: impl FnOnce(&str) -> T) -> T {
+    PATH.with_borrow_mut(|text| {
+        text.clear();
+        let _ = text.write_fmt(path);
+        call(text)
+    })
+}
+
+/// Calls `parse` on a file under `/proc`. It is empty if its process has gone or is hidden.
+pub fn with_file<T>(path: Arguments<'_>, parse: impl FnOnce(&[u8]) -> T) -> io::Result<T> {
+    CONTENTS.with_borrow_mut(|contents| {
+        contents.clear();
+        match open(path).and_then(|file| read_to_end(&file, contents)) {
+            Ok(()) => Ok(parse(contents)),
+            Err(Errno::NOENT | Errno::SRCH | Errno::ACCESS | Errno::PERM) => Ok(parse(&[])),
+            Err(error) => Err(error.into()),
         }
-    });
-    match result {
-        Ok(()) => Ok(Some(buffer)),
-        Err(Errno::NOENT | Errno::SRCH | Errno::ACCESS | Errno::PERM) => Ok(None),
-        Err(error) => Err(error.into()),
+    })
+}
+
+/// For the files that fill the buffer if they can, so that a short read is the end.
+fn read_to_end(file: &OwnedFd, contents: &mut Vec<u8>) -> rustix::io::Result<()> {
+    loop {
+        contents.reserve(PAGE_SIZE);
+        rustix::io::read(file, spare_capacity(contents))?;
+        if contents.len() < contents.capacity() {
+            return Ok(());
+        }
     }
 }
 
+/// A decimal number.
 pub fn number<T: FromStr>(digits: &[u8]) -> Option<T> {
     str::from_utf8(digits).ok()?.parse().ok()
 }
 
-pub struct Stat {
-    #[cfg_attr(feature = "portable", allow(dead_code))]
-    pub parent: Pid,
-    pub started: u64,
-    /// A zombie whose other threads are still exiting holds its sockets, so it has not.
-    pub has_exited: bool,
+/// The PIDs in a list with white space between them.
+pub fn pids(list: &[u8]) -> impl Iterator<Item = Pid> {
+    list.split(u8::is_ascii_whitespace)
+        .filter_map(number)
+        .map(Pid::from_raw)
 }
 
-impl Stat {
-    pub fn read(pid: Pid, buffer: &mut Vec<u8>) -> io::Result<Option<Self>> {
-        Ok(read(pid, "stat", buffer)?.and_then(Self::parse))
+/// Calls `visit` on each entry of a folder under `/proc` that is named by a PID, with its inode.
+pub fn for_each_pid(path: Arguments<'_>, mut visit: impl FnMut(Pid, u64)) -> io::Result<()> {
+    let mut buffer = [MaybeUninit::uninit(); LISTING_SIZE];
+    let mut folder = RawDir::new(open(path)?, &mut buffer);
+    while let Some(entry) = folder.next() {
+        let entry = entry?;
+        if let Some(pid) = number(entry.file_name().to_bytes()) {
+            visit(Pid::from_raw(pid), entry.ino());
+        }
     }
-
-    fn parse(line: &[u8]) -> Option<Self> {
-        // The name before the fields may itself hold spaces and parentheses.
-        let mut fields = line
-            .rsplit(|&byte| byte == b')')
-            .next()?
-            .split(|&byte| byte == b' ');
-        let (state, parent) = (fields.nth(1)?, fields.next()?);
-        let (threads, started) = (fields.nth(15)?, fields.nth(1)?);
-        Some(Self {
-            parent: Pid::from_raw(number(parent)?),
-            started: number(started)?,
-            has_exited: matches!(state, b"Z" | b"X") && number::<u32>(threads)? <= 1,
-        })
-    }
+    Ok(())
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_zombie_has_exited_only_with_its_last_thread() {
-        let stat = |threads| {
-            let line =
-                format!("7 (a) S 9 (b) Z 3 7 7 0 -1 4 0 0 0 0 1 2 0 0 20 0 {threads} 0 555 0 0");
-            Stat::parse(line.as_bytes()).unwrap()
-        };
-        assert_eq!((stat(1).parent.as_raw(), stat(1).started), (3, 555));
-        assert!(stat(1).has_exited && !stat(2).has_exited);
-    }
+/// The IDs of a process's threads: none if it has gone.
+pub fn threads(pid: Pid) -> Vec<Pid> {
+    let mut threads = Vec::new();
+    let _ = for_each_pid(format_args!("{pid}/task"), |thread, _| threads.push(thread));
+    threads
 }

@@ -1,200 +1,190 @@
-//! The TCP sockets of this network namespace: from sock_diag, or from `/proc/net` where it is refused.
+//! The TCP sockets of this network: from sock_diag, or from `/proc/net` where that is refused.
 
 use std::collections::BTreeSet;
-use std::fs::File;
-use std::io::{self, BufRead, BufReader};
-use std::net::{IpAddr, SocketAddr};
+use std::io;
+use std::net::SocketAddr;
+use std::ops::RangeInclusive;
+use std::os::fd::OwnedFd;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
-use rustix::buffer::spare_capacity;
-use rustix::net::{
-    AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, netlink, recv, send, socket_with,
-};
+use rustix::event::{PollFd, PollFlags, poll};
 
-use crate::model::snapshot::{Socket, Uid};
-use crate::sys::Side;
+use super::{procfs, sock_diag, tcp_table};
+use crate::model::{Connection, Exchange, Socket, SocketId, SocketState, Uid};
+use crate::sys::End;
 
-// From linux/netlink.h, linux/sock_diag.h and net/tcp_states.h.
-const HEADER_SIZE: usize = 16;
-const REQUEST_SIZE: usize = HEADER_SIZE + 56;
-const NLMSG_ERROR: u16 = 2;
-const NLMSG_DONE: u16 = 3;
-const SOCK_DIAG_BY_FAMILY: u16 = 20;
-const NLM_F_REQUEST_DUMP: u16 = 0x301;
-const IPPROTO_TCP: u8 = 6;
-const ESTABLISHED: u32 = 1 << 1;
-const CLOSE_WAIT: u32 = 1 << 8;
-const LISTEN: u32 = 1 << 10;
+// The states of net/tcp_states.h.
+const ESTABLISHED: u8 = 1;
+const FIN_WAIT1: u8 = 4;
+const FIN_WAIT2: u8 = 5;
+const CLOSE: u8 = 7;
+const CLOSE_WAIT: u8 = 8;
+const LAST_ACK: u8 = 9;
+const LISTEN: u8 = 10;
+const CLOSING: u8 = 11;
+/// Only asked for: the answers have the state `CLOSE`. Linux before 6.8 gives none.
+const BOUND_INACTIVE: u8 = 13;
 
-struct Query<'a> {
-    side: Side,
-    /// Empty for every port.
-    ports: &'a BTreeSet<u16>,
+const DEFAULT_EPHEMERAL_PORTS: RangeInclusive<u16> = 32768..=60999;
+
+/// One socket, as either source gives it.
+pub struct Row {
+    pub state: u8,
+    pub local: SocketAddr,
+    pub remote: SocketAddr,
+    pub user: Uid,
+    /// Zero before `accept` and after `close`.
+    pub inode: SocketId,
+    pub cookie: u64,
+    pub exchange: Option<Exchange>,
 }
 
-impl Query<'_> {
-    fn states(&self) -> u32 {
-        if self.side == Side::Listening {
-            LISTEN
-        } else {
-            ESTABLISHED | CLOSE_WAIT
-        }
-    }
+/// Which sockets to list.
+pub struct Filter<'a> {
+    /// A bit for each state.
+    pub states: u32,
+    pub end: End,
+    /// Empty for every port.
+    pub ports: &'a BTreeSet<u16>,
+    pub wants_exchange: bool,
+}
 
-    fn wants(&self, socket: &Socket) -> bool {
-        let end = if self.side == Side::Calling {
-            socket.remote
+impl Filter<'_> {
+    fn admits(&self, row: &Row) -> bool {
+        let end = if self.end == End::Local {
+            row.local
         } else {
-            socket.local
+            row.remote
         };
         self.ports.is_empty() || self.ports.contains(&end.port())
     }
 }
 
-/// No ports means every port.
-pub fn sockets(side: Side, ports: &BTreeSet<u16>) -> Result<Vec<Socket>> {
-    let query = Query { side, ports };
-    let mut sockets: Vec<Socket> = Vec::new();
-    for (family, table) in [
-        (AddressFamily::INET, "/proc/net/tcp"),
-        (AddressFamily::INET6, "/proc/net/tcp6"),
-    ] {
-        match from_sock_diag(&query, family).or_else(|_| from_table(&query, table)) {
-            Err(error)
-                if family == AddressFamily::INET6 && error.kind() == io::ErrorKind::NotFound => {}
-            found => {
-                sockets.extend(found.with_context(|| {
-                    format!("cannot list sockets, by sock_diag or from {table}")
-                })?)
-            }
-        }
-    }
-    Ok(sockets)
+/// The sockets in these states that have one of `ports` at that end. No ports means every port.
+pub fn sockets(states: &[SocketState], end: End, ports: &BTreeSet<u16>) -> Result<Vec<Socket>> {
+    let states = states.iter().map(|state| match state {
+        SocketState::Listening => LISTEN,
+        SocketState::Established => ESTABLISHED,
+        SocketState::Bound => BOUND_INACTIVE,
+    });
+    let filter = Filter {
+        states: mask(states),
+        end,
+        ports,
+        wants_exchange: false,
+    };
+    list(&filter, to_socket)
 }
 
-fn from_sock_diag(query: &Query<'_>, family: AddressFamily) -> io::Result<Vec<Socket>> {
-    let channel = socket_with(
-        AddressFamily::NETLINK,
-        SocketType::DGRAM,
-        SocketFlags::CLOEXEC,
-        Some(netlink::SOCK_DIAG),
-    )?;
-    send(&channel, &request(query, family), SendFlags::empty())?;
-    let mut sockets: Vec<Socket> = Vec::new();
-    let mut buffer = Vec::with_capacity(32 * 1024);
-    loop {
-        buffer.clear();
-        recv(&channel, spare_capacity(&mut buffer), RecvFlags::empty())?;
-        let mut messages: &[u8] = &buffer;
-        while !messages.is_empty() {
-            let length = u32::from_ne_bytes(field(messages, 0)?) as usize;
-            let body: &[u8] = messages
-                .get(HEADER_SIZE..length)
-                .ok_or(io::ErrorKind::InvalidData)?;
-            match u16::from_ne_bytes(field(messages, 4)?) {
-                // A kernel without the TCP module for sock_diag says so here, not by an error message.
-                NLMSG_DONE if i32::from_ne_bytes(field(body, 0)?) == 0 => return Ok(sockets),
-                NLMSG_DONE | NLMSG_ERROR => return Err(io::ErrorKind::Unsupported.into()),
-                _ => sockets.extend(
-                    Some(parse_message(body, family)?).filter(|socket| query.wants(socket)),
-                ),
-            }
-            messages = messages
-                .get(length.next_multiple_of(4)..)
-                .unwrap_or_default();
-        }
-    }
+/// The connections that have one of `ports` at their local end, with those that are closing.
+pub fn connections(ports: &BTreeSet<u16>) -> Result<Vec<Connection>> {
+    let states = mask([
+        ESTABLISHED,
+        CLOSE_WAIT,
+        FIN_WAIT1,
+        FIN_WAIT2,
+        LAST_ACK,
+        CLOSING,
+    ]);
+    let filter = Filter {
+        states,
+        end: End::Local,
+        ports,
+        wants_exchange: true,
+    };
+    list(&filter, |row| Some(to_connection(&row)))
 }
 
-/// An `nlmsghdr`, then an `inet_diag_req_v2`.
-fn request(query: &Query<'_>, family: AddressFamily) -> [u8; REQUEST_SIZE] {
-    let mut request = [0; REQUEST_SIZE];
-    let mut put =
-        |offset: usize, bytes: &[u8]| request[offset..offset + bytes.len()].copy_from_slice(bytes);
-    put(0, &(REQUEST_SIZE as u32).to_ne_bytes());
-    put(4, &SOCK_DIAG_BY_FAMILY.to_ne_bytes());
-    put(6, &NLM_F_REQUEST_DUMP.to_ne_bytes());
-    put(16, &[family.as_raw() as u8, IPPROTO_TCP]);
-    put(20, &query.states().to_ne_bytes());
-    // The kernel can filter by one port, which matters on a host with very many connections.
-    if let (Some(port), 1) = (query.ports.first(), query.ports.len()) {
-        put(
-            if query.side == Side::Calling { 26 } else { 24 },
-            &port.to_be_bytes(),
+/// The ports that the kernel gives to the client's end of a connection.
+pub fn ephemeral_ports() -> RangeInclusive<u16> {
+    let range = procfs::with_file(format_args!("sys/net/ipv4/ip_local_port_range"), |text| {
+        let mut ends = text
+            .split(u8::is_ascii_whitespace)
+            .filter_map(procfs::number);
+        Some(ends.next()?..=ends.next()?)
+    });
+    range.ok().flatten().unwrap_or(DEFAULT_EPHEMERAL_PORTS)
+}
+
+/// How many TCP sockets the kernel has to walk for a list.
+pub fn socket_count() -> Option<usize> {
+    let count = procfs::with_file(format_args!("net/sockstat"), |text| {
+        let words = text.split(u8::is_ascii_whitespace).collect::<Vec<_>>();
+        let value =
+            |key: &[u8]| procfs::number::<usize>(words.windows(2).find(|pair| pair[0] == key)?[1]);
+        Some(value(b"alloc")? + value(b"tw")?)
+    });
+    count.ok()?
+}
+
+/// The kernel's last word on each TCP socket that is destroyed from now on.
+pub struct Closings(OwnedFd);
+
+impl Closings {
+    /// Fails where sock_diag is refused.
+    pub fn subscribe() -> io::Result<Self> {
+        sock_diag::subscribe().map(Self)
+    }
+
+    /// Waits until there is a closing to take, for `timeout` at most.
+    pub fn wait(&self, timeout: Duration) {
+        let _ = poll(
+            &mut [PollFd::new(&self.0, PollFlags::IN)],
+            timeout.try_into().ok().as_ref(),
         );
     }
-    request
-}
 
-/// An `inet_diag_msg`.
-fn parse_message(body: &[u8], family: AddressFamily) -> io::Result<Socket> {
-    let end = |address: usize, port: usize| -> io::Result<SocketAddr> {
-        let address: IpAddr = match family {
-            AddressFamily::INET => field::<4>(body, address)?.into(),
-            _ => field::<16>(body, address)?.into(),
-        };
-        Ok(SocketAddr::new(
-            address.to_canonical(),
-            u16::from_be_bytes(field(body, port)?),
-        ))
-    };
-    Ok(Socket {
-        id: u32::from_ne_bytes(field(body, 68)?).into(),
-        local: end(8, 4)?,
-        remote: end(24, 6)?,
-        user: Some(Uid::from_raw(u32::from_ne_bytes(field(body, 64)?))),
-    })
-}
-
-fn field<const N: usize>(bytes: &[u8], offset: usize) -> io::Result<[u8; N]> {
-    bytes
-        .get(offset..)
-        .and_then(<[u8]>::first_chunk)
-        .copied()
-        .ok_or(io::ErrorKind::InvalidData.into())
-}
-
-fn from_table(query: &Query<'_>, path: &str) -> io::Result<Vec<Socket>> {
-    let mut sockets: Vec<Socket> = Vec::new();
-    for line in BufReader::new(File::open(path)?).lines() {
-        sockets.extend(parse_row(&line?, query.states()).filter(|socket| query.wants(socket)));
+    /// Takes the next closing, without waiting. The kernel drops those that find its queue full.
+    pub fn next(&self) -> Option<Connection> {
+        let row = sock_diag::receive_closing(&self.0)?;
+        Some(Connection {
+            is_established: false,
+            is_closed: true,
+            ..to_connection(&row)
+        })
     }
-    Ok(sockets)
 }
 
-fn parse_row(row: &str, states: u32) -> Option<Socket> {
-    let columns: Vec<&str> = row.split_whitespace().collect();
-    let [_, local, remote, state, _, _, _, user, _, inode, ..] = columns[..] else {
-        return None;
+fn list<T>(filter: &Filter<'_>, convert: impl Fn(Row) -> Option<T>) -> Result<Vec<T>> {
+    let keep = |row: Row| {
+        if filter.admits(&row) {
+            convert(row)
+        } else {
+            None
+        }
     };
-    if states.checked_shr(u32::from_str_radix(state, 16).ok()?)? & 1 == 0 {
-        return None;
-    }
+    sock_diag::dump(filter, keep)
+        .or_else(|_| tcp_table::read(filter.states, keep))
+        .context("cannot list sockets, by sock_diag or from /proc/net/tcp")
+}
+
+fn mask(states: impl IntoIterator<Item = u8>) -> u32 {
+    states.into_iter().fold(0, |mask, state| mask | 1 << state)
+}
+
+fn to_socket(row: Row) -> Option<Socket> {
+    let state = match row.state {
+        LISTEN => SocketState::Listening,
+        ESTABLISHED => SocketState::Established,
+        CLOSE => SocketState::Bound,
+        _ => return None,
+    };
     Some(Socket {
-        id: inode.parse().ok()?,
-        local: parse_end(local)?,
-        remote: parse_end(remote)?,
-        user: Some(Uid::from_raw(user.parse().ok()?)),
+        id: row.inode,
+        state,
+        local: row.local,
+        remote: row.remote,
+        user: Some(row.user),
     })
 }
 
-/// The address is printed as 32-bit words in the host's byte order.
-fn parse_end(text: &str) -> Option<SocketAddr> {
-    let (hex, port) = text.split_once(':')?;
-    let mut bytes: Vec<u8> = Vec::new();
-    for start in (0..hex.len()).step_by(8) {
-        bytes.extend(
-            u32::from_str_radix(hex.get(start..start + 8)?, 16)
-                .ok()?
-                .to_ne_bytes(),
-        );
+fn to_connection(row: &Row) -> Connection {
+    Connection {
+        cookie: row.cookie,
+        local: row.local,
+        is_established: row.state == ESTABLISHED,
+        is_closed: !matches!(row.state, ESTABLISHED | CLOSE_WAIT),
+        exchange: row.exchange,
     }
-    let address = field::<16>(&bytes, 0)
-        .map(IpAddr::from)
-        .or_else(|_| field::<4>(&bytes, 0).map(IpAddr::from))
-        .ok()?;
-    Some(SocketAddr::new(
-        address.to_canonical(),
-        u16::from_str_radix(port, 16).ok()?,
-    ))
 }

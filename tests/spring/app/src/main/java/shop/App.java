@@ -1,20 +1,25 @@
 package shop;
 
+import jakarta.annotation.PostConstruct;
 import jakarta.annotation.PreDestroy;
 import java.io.File;
 import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.locks.ReentrantLock;
 import org.springframework.beans.factory.annotation.Value;
 import org.springframework.boot.SpringApplication;
 import org.springframework.boot.autoconfigure.SpringBootApplication;
 import org.springframework.web.bind.annotation.GetMapping;
 import org.springframework.web.bind.annotation.RestController;
 
+/** Each wait lasts until the test makes a file in the working folder. */
 @SpringBootApplication
 @RestController
 public class App {
-    @Value("${hang:false}")
-    private boolean hangs;
+    /** "start" or "destroy": the step that waits for the file "go". */
+    @Value("${hold:}")
+    private String hold;
+
+    private final ReentrantLock ledger = new ReentrantLock();
 
     public static void main(String[] arguments) {
         SpringApplication.run(App.class, arguments);
@@ -25,29 +30,48 @@ public class App {
         return "up";
     }
 
-    /** In flight until the test makes the file "release" in the working folder. */
+    /** Waits on a thread of its own. */
     @GetMapping("/slow")
     CompletableFuture<String> slow() {
         System.out.println("request began");
-        return CompletableFuture.supplyAsync(() -> {
-            while (!new File("release").exists()) {
-                pause(20);
-            }
-            return "done";
-        }, task -> new Thread(task).start());
+        return CompletableFuture.supplyAsync(() -> awaitFile("release"), task -> new Thread(task).start());
+    }
+
+    /** Waits on the server's thread, one request at a time. */
+    @GetMapping("/ledger")
+    String book() {
+        System.out.println("request began");
+        ledger.lock();
+        try {
+            return awaitFile("release");
+        } finally {
+            ledger.unlock();
+        }
+    }
+
+    @PostConstruct
+    void openLedger() {
+        if (hold.equals("start")) {
+            System.out.println("holding");
+            awaitFile("go");
+        }
     }
 
     @PreDestroy
-    void closeLedger() throws InterruptedException {
-        if (hangs) {
-            awaitAuditor();
+    void closeLedger() {
+        if (hold.equals("destroy")) {
+            System.out.println("holding");
+            awaitFile("go");
         }
         pause(300);
         System.out.println("hook finished");
     }
 
-    private void awaitAuditor() throws InterruptedException {
-        new CountDownLatch(1).await();
+    private static String awaitFile(String name) {
+        while (!new File(name).exists()) {
+            pause(20);
+        }
+        return "done";
     }
 
     private static void pause(long milliseconds) {

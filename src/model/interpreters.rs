@@ -1,0 +1,210 @@
+//! How to find the script among an interpreter's arguments.
+//!
+//! The tables list the options that are safe to step over. Any other might take the next word as
+//! its value, so that word is not certainly the script.
+
+use super::command::{Kind, Script, operands};
+
+/// One family of interpreters and its options. Single options are given by their letters.
+pub struct Language {
+    pub kind: Kind,
+    names: &'static [&'static str],
+    /// The options that take no value.
+    switches: &'static str,
+    long_switches: &'static [&'static str],
+    /// The options that take one.
+    valued: &'static str,
+    long_valued: &'static [&'static str],
+    /// The options that bring the code inline, so that no operand is a script.
+    inline: &'static str,
+    long_inline: &'static [&'static str],
+    /// The options whose value is the script.
+    naming: &'static str,
+    /// Whether a value may follow its letter directly, as in `-Xdev`.
+    attaches_values: bool,
+    /// Whether it has too many options of the form `--name=value` to list, none of which names
+    /// code.
+    has_open_options: bool,
+}
+
+const NO_OPTIONS: Language = Language {
+    kind: Kind::Interpreter,
+    names: &[],
+    switches: "",
+    long_switches: &[],
+    valued: "",
+    long_valued: &[],
+    inline: "",
+    long_inline: &[],
+    naming: "",
+    attaches_values: true,
+    has_open_options: false,
+};
+
+#[rustfmt::skip]
+const LANGUAGES: &[Language] = &[
+    Language {
+        kind: Kind::Shell,
+        names: &["sh", "bash", "dash", "ash", "zsh", "ksh", "mksh", "csh", "tcsh"],
+        switches: "aefhilmnpuvxBCEHP",
+        long_switches: &["--login", "--norc", "--noprofile", "--posix"],
+        valued: "oO",
+        long_valued: &["--rcfile", "--init-file"],
+        inline: "cs",
+        attaches_values: false,
+        ..NO_OPTIONS
+    },
+    Language {
+        kind: Kind::Shell,
+        names: &["fish"],
+        switches: "ilN",
+        long_switches: &["--login", "--no-config"],
+        valued: "C",
+        long_valued: &["--init-command"],
+        inline: "c",
+        long_inline: &["--command"],
+        ..NO_OPTIONS
+    },
+    Language {
+        names: &["python", "pypy"],
+        switches: "bBdEiIOPqRsSuv",
+        valued: "WX",
+        inline: "c",
+        naming: "m",
+        ..NO_OPTIONS
+    },
+    Language {
+        names: &["node", "nodejs"],
+        long_switches: &[
+            "--inspect", "--inspect-brk", "--watch", "--enable-source-maps", "--expose-gc",
+            "--no-warnings", "--no-deprecation", "--trace-warnings", "--trace-deprecation",
+            "--preserve-symlinks", "--experimental-modules", "--experimental-vm-modules",
+            "--experimental-strip-types", "--use-openssl-ca", "--abort-on-uncaught-exception",
+        ],
+        valued: "rC",
+        long_valued: &[
+            "--require", "--import", "--loader", "--experimental-loader", "--conditions",
+            "--env-file", "--env-file-if-exists", "--title", "--watch-path",
+        ],
+        inline: "ep",
+        long_inline: &["--eval", "--print", "--run"],
+        attaches_values: false,
+        has_open_options: true,
+        ..NO_OPTIONS
+    },
+    Language {
+        names: &["ruby"],
+        switches: "adlnpsSvw",
+        long_switches: &["--yjit", "--jit", "--disable-gems"],
+        valued: "CEIr",
+        inline: "e",
+        ..NO_OPTIONS
+    },
+    Language { names: &["perl"], switches: "alnpsStTwW", valued: "IMm", inline: "eE", ..NO_OPTIONS },
+    Language {
+        names: &["php"],
+        switches: "nq",
+        valued: "cdSt",
+        long_valued: &["--define", "--php-ini", "--server", "--docroot"],
+        inline: "BErR",
+        long_inline: &["--run"],
+        naming: "f",
+        ..NO_OPTIONS
+    },
+];
+
+/// What one option means for the search.
+enum Step<'a> {
+    Continue,
+    SkipValue,
+    /// The script is the option's value: this text, or the next word if it is empty.
+    Names(&'a str),
+    Inline,
+    Unknown,
+}
+
+impl Language {
+    /// The language of a program such as `python3.11`.
+    pub fn of(program: &str) -> Option<&'static Self> {
+        let family = program
+            .trim_end_matches(|c: char| c.is_ascii_digit() || c == '.')
+            .to_lowercase();
+        LANGUAGES
+            .iter()
+            .find(|language| language.names.contains(&family.as_str()))
+    }
+
+    /// The script or module that these arguments run.
+    pub fn script(&self, arguments: &[String]) -> Option<Script> {
+        let mut rest = arguments.iter();
+        while let Some(argument) = rest.next() {
+            if !argument.starts_with(['-', '+']) {
+                return Some(script(argument, true));
+            }
+            match self.step(argument) {
+                Step::Continue => {}
+                Step::SkipValue => _ = rest.next(),
+                Step::Names("") => return Some(script(rest.next()?, true)),
+                Step::Names(name) => return Some(script(name, true)),
+                Step::Inline => return None,
+                Step::Unknown => return only_operand(rest.as_slice()),
+            }
+        }
+        None
+    }
+
+    fn step<'a>(&self, option: &'a str) -> Step<'a> {
+        if option.starts_with("--") {
+            return self.long_step(option);
+        }
+        let mut letters = option[1..].chars();
+        let Some(letter) = letters.find(|&letter| !self.switches.contains(letter)) else {
+            // A lone dash stands for code on standard input.
+            return if option.len() == 1 {
+                Step::Inline
+            } else {
+                Step::Continue
+            };
+        };
+        match letters.as_str() {
+            _ if self.inline.contains(letter) => Step::Inline,
+            value if self.naming.contains(letter) => Step::Names(value),
+            "" if self.valued.contains(letter) => Step::SkipValue,
+            _ if self.valued.contains(letter) && self.attaches_values => Step::Continue,
+            _ => Step::Unknown,
+        }
+    }
+
+    fn long_step<'a>(&self, option: &str) -> Step<'a> {
+        let name = option.split('=').next().unwrap_or(option);
+        let has_value = name != option;
+        if self.long_inline.contains(&name) {
+            Step::Inline
+        } else if self.long_valued.contains(&name) {
+            if has_value {
+                Step::Continue
+            } else {
+                Step::SkipValue
+            }
+        } else if self.long_switches.contains(&name) || (has_value && self.has_open_options) {
+            Step::Continue
+        } else {
+            Step::Unknown
+        }
+    }
+}
+
+fn script(text: &str, is_certain: bool) -> Script {
+    Script {
+        text: text.to_owned(),
+        is_class: false,
+        is_certain,
+    }
+}
+
+/// After an unknown option, a lone operand is the script if there is one at all.
+fn only_operand(arguments: &[String]) -> Option<Script> {
+    let mut operands = operands(arguments);
+    let first = operands.next()?;
+    operands.next().is_none().then(|| script(first, false))
+}

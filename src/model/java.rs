@@ -1,0 +1,84 @@
+//! How the `java` launcher reads its arguments.
+
+use super::command::Script;
+
+/// The options whose value is the next argument.
+#[rustfmt::skip]
+const VALUED: &[&str] = &[
+    "-cp", "-classpath", "--class-path", "-p", "--module-path", "--upgrade-module-path",
+    "--add-modules", "--limit-modules", "--add-reads", "--add-exports", "--add-opens",
+    "--patch-module", "--enable-native-access", "--source",
+];
+/// The options that make the first operand the thing to run.
+const LAUNCHING: &[&str] = &["-jar", "-m", "--module"];
+/// How the options start that certainly leave the next argument alone.
+#[rustfmt::skip]
+const SELF_CONTAINED: &[&str] = &[
+    "-D", "-X", "-agentlib:", "-agentpath:", "-javaagent:", "-splash:", "-verbose", "-server",
+    "-client", "-d64", "-ea", "-da", "-esa", "-dsa", "-enableassertions", "-disableassertions",
+    "-noverify", "-showversion", "--show-version", "--enable-preview",
+];
+const MODULE: &str = "--module=";
+
+/// The arguments before the jar or main class.
+pub fn options(arguments: &[String]) -> &[String] {
+    let mut count = 0;
+    while let Some(argument) = arguments.get(count) {
+        if !argument.starts_with(['-', '@']) || argument.starts_with(MODULE) {
+            break;
+        }
+        count += if VALUED.contains(&argument.as_str()) {
+            2
+        } else {
+            1
+        };
+    }
+    &arguments[..count.min(arguments.len())]
+}
+
+/// The jar, source file or main class.
+pub fn main_script(arguments: &[String]) -> Option<Script> {
+    let options = options(arguments);
+    let main = arguments.get(options.len())?;
+    let is_certain = main.starts_with(MODULE) || next_word_is_main(options);
+    if options.iter().any(|option| option == "-jar") || main.ends_with(".java") {
+        return is_certain.then(|| Script {
+            text: main.clone(),
+            is_class: false,
+            is_certain,
+        });
+    }
+    let class = main.trim_start_matches(MODULE).rsplit('/').next()?;
+    let is_name = class
+        .chars()
+        .all(|c| c.is_alphanumeric() || "._$".contains(c));
+    let looks_like_class = class
+        .rsplit_once('.')
+        .is_some_and(|(_, simple)| simple.starts_with(char::is_uppercase));
+    (is_name && (is_certain || looks_like_class)).then(|| Script {
+        text: class.to_owned(),
+        is_class: true,
+        is_certain,
+    })
+}
+
+/// False after an `@argfile`, which may hold the main class, or an option that may take a value.
+fn next_word_is_main(options: &[String]) -> bool {
+    let mut is_certain = true;
+    let mut options = options.iter().map(String::as_str);
+    while let Some(option) = options.next() {
+        if VALUED.contains(&option) {
+            options.next();
+        } else if LAUNCHING.contains(&option) {
+            is_certain = true;
+        } else if !is_self_contained(option) {
+            is_certain = false;
+        }
+    }
+    is_certain
+}
+
+fn is_self_contained(option: &str) -> bool {
+    SELF_CONTAINED.iter().any(|start| option.starts_with(start))
+        || (option.starts_with("--") && option.contains('='))
+}

@@ -1,0 +1,115 @@
+//! One process, as a scan saw it.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::{Claim, Command, Environment, Pid, Uid, Variable};
+
+/// The first process of a host or container.
+pub const INIT: Pid = Pid::from_raw(1);
+
+/// One process for good: a PID is reused, but not within the same start tick.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Identity {
+    pub pid: Pid,
+    pub started: u64,
+}
+
+/// A user, with a name that is safe to print.
+#[derive(Clone, Debug, PartialEq)]
+pub struct User {
+    pub id: Uid,
+    /// The number, if the user has no name.
+    pub name: String,
+}
+
+/// The kernel's account of how a process began and what it is doing.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Stat {
+    pub uptime: Duration,
+    /// Whether it has run no program of its own since it was forked.
+    pub is_fork: bool,
+    /// Whether it waits only for a CPU or a disk.
+    pub is_runnable: bool,
+    /// Whether it leads a process group, but no session.
+    pub leads_job: bool,
+    /// The address of its stack, which is random at each `exec` and the same in every fork.
+    pub stack: Option<u64>,
+}
+
+impl Stat {
+    /// How long a fork can take to reach its `exec` on a host that is short of CPU.
+    pub const YOUTH: Duration = Duration::from_secs(2);
+}
+
+/// All that gstop knows of a process by itself.
+#[derive(Debug)]
+pub struct Process {
+    pub id: Identity,
+    pub parent: Pid,
+    pub user: User,
+    pub stat: Stat,
+    pub command: Command,
+    pub environment: Environment,
+    pub claim: Option<Claim>,
+    /// Its working folder.
+    pub folder: Option<PathBuf>,
+    /// The ID under which its files can be read: its PID, unless its main thread has exited.
+    pub live_thread: Pid,
+    pub in_other_network: bool,
+    pub may_be_signalled: bool,
+    /// Whether reading it blocked. Only its PID, parent, user and kernel name are then known.
+    pub is_unresponsive: bool,
+}
+
+impl Process {
+    /// The port that its command line declares.
+    pub fn declared_port(&self) -> Option<u16> {
+        self.claim
+            .filter(|claim| claim.source.declares())
+            .map(|claim| claim.port)
+    }
+
+    /// The port that its environment hints at.
+    pub fn hinted_port(&self) -> Option<u16> {
+        self.claim
+            .filter(|claim| !claim.source.declares())
+            .map(|claim| claim.port)
+    }
+
+    /// A JVM's options, from its command line and from the variables that add to it.
+    pub fn all_jvm_options(&self) -> impl Iterator<Item = &str> {
+        let variables = [
+            Variable::JavaOptions,
+            Variable::JdkJavaOptions,
+            Variable::JavaToolOptions,
+        ];
+        let values = variables
+            .into_iter()
+            .filter_map(|variable| self.environment.get(variable));
+        self.command
+            .jvm_options()
+            .iter()
+            .map(String::as_str)
+            .chain(values.flat_map(str::split_whitespace))
+    }
+
+    /// Whether both come from one `exec`, by forks alone.
+    pub fn shares_image_with(&self, other: &Self) -> bool {
+        self.stat.stack.is_some()
+            && self.stat.stack == other.stat.stack
+            && self.command.same_executable(&other.command)
+    }
+}
+
+impl fmt::Display for Process {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            formatter,
+            "{} (PID {})",
+            self.command.short_name(),
+            self.id.pid
+        )
+    }
+}

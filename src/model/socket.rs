@@ -1,0 +1,69 @@
+//! TCP sockets.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use super::Uid;
+
+/// The number by which a process's descriptors refer to a socket.
+pub type SocketId = u64;
+
+/// The states in which a socket bears on who serves a port.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum SocketState {
+    Listening,
+    Established,
+    /// Bound to an address, and neither listening nor connected.
+    Bound,
+}
+
+/// A socket, as the kernel lists it.
+#[derive(Clone, Debug)]
+pub struct Socket {
+    pub id: SocketId,
+    pub state: SocketState,
+    pub local: SocketAddr,
+    pub remote: SocketAddr,
+    pub user: Option<Uid>,
+}
+
+impl Socket {
+    /// Whether it takes new connections.
+    pub fn listens(&self) -> bool {
+        self.state == SocketState::Listening
+    }
+
+    /// Whether a process can hold it. A connection that waits to be accepted has no ID yet.
+    pub fn has_id(&self) -> bool {
+        self.id != 0
+    }
+}
+
+/// One sighting of a server's end of a connection, whether or not a process still holds it.
+#[derive(Clone, Copy, Debug)]
+pub struct Connection {
+    /// Names the connection from its first sighting to its last.
+    pub cookie: u64,
+    pub local: SocketAddr,
+    /// Whether neither side has closed it.
+    pub is_established: bool,
+    /// Whether the server's side has.
+    pub is_closed: bool,
+    /// Absent where the kernel does not tell.
+    pub exchange: Option<Exchange>,
+}
+
+/// What has passed over a connection so far.
+#[derive(Clone, Copy, Debug)]
+pub struct Exchange {
+    pub bytes_sent: u64,
+    pub bytes_received: u64,
+    pub since_sent: Duration,
+    pub since_received: Duration,
+}
+
+/// Whether two sockets compete for one address. A wildcard competes with every address.
+pub fn overlaps(one: SocketAddr, other: SocketAddr) -> bool {
+    let (own, others) = (one.ip().to_canonical(), other.ip().to_canonical());
+    one.port() == other.port() && (own == others || own.is_unspecified() || others.is_unspecified())
+}

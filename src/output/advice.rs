@@ -1,0 +1,126 @@
+//! The commands that gstop suggests.
+
+use std::path::Path;
+
+use super::words::span;
+use crate::cli::{DEFAULT_INTERVAL, DEFAULT_TIMEOUT, Settings};
+use crate::model::Aim;
+use crate::model::text::printable;
+use crate::report::{Restarter, StopCommand};
+use crate::stop::Polite;
+
+/// A gstop command for one aim, with every flag of `settings` that bears on the stop.
+pub fn gstop(settings: &Settings, aim: Aim) -> String {
+    let Settings { query, policy, .. } = settings;
+    let signal = match policy.polite {
+        Polite::Usual => None,
+        Polite::Given(signal) => Some(signal.as_str()),
+        Polite::Nothing => Some("0"),
+    };
+    let words = [
+        Some("gstop".to_owned()),
+        query
+            .name
+            .as_ref()
+            .map(|name| format!("--name {}", quoted(&name.to_string()))),
+        query.any.then(|| "--any".to_owned()),
+        query.tree.then(|| "--tree".to_owned()),
+        signal.map(|signal| format!("--signal {signal}")),
+        // Spelled out even if it came from GSTOP_TIMEOUT, which sudo would drop.
+        (policy.timeout != DEFAULT_TIMEOUT).then(|| format!("--timeout {}", span(policy.timeout))),
+        (policy.interval != DEFAULT_INTERVAL)
+            .then(|| format!("--interval {}", policy.interval.as_secs_f64())),
+        (!policy.may_kill).then(|| "--no-kill".to_owned()),
+        settings.fail_on_kill.then(|| "--fail-on-kill".to_owned()),
+        settings.if_running.then(|| "--if-running".to_owned()),
+        (!settings.settle.is_zero()).then(|| format!("--settle {}", span(settings.settle))),
+        settings
+            .dump_folder
+            .as_deref()
+            .map(|folder| format!("--dump {}", quoted_path(folder))),
+        aim.port().map(|port| port.to_string()),
+    ];
+    words.into_iter().flatten().collect::<Vec<_>>().join(" ")
+}
+
+/// The same command, after a change to the settings.
+pub fn gstop_with(settings: &Settings, aim: Aim, change: impl FnOnce(&mut Settings)) -> String {
+    let mut changed = settings.clone();
+    change(&mut changed);
+    gstop(&changed, aim)
+}
+
+/// The command that makes a restarter let go of the service, if gstop knows one.
+pub fn stop_restarter(restarter: &Restarter, settings: &Settings, aim: Aim) -> Option<String> {
+    let sudo = if restarter.process.may_be_signalled {
+        ""
+    } else {
+        "sudo "
+    };
+    // A user's own manager answers only that user, at the address that this variable gives.
+    let as_owner = |variable: &str, folder: Option<&Path>| {
+        let user = restarter
+            .other_user
+            .as_ref()
+            .map(|user| format!("sudo -u {} ", user_word(&user.name)));
+        let setting = folder.map(|folder| format!("env {variable}={} ", quoted_path(folder)));
+        user.unwrap_or_default() + &setting.unwrap_or_default()
+    };
+    Some(match restarter.command.as_ref()? {
+        StopCommand::EndScript { needs_any } => {
+            let again = gstop_with(settings, aim, |settings| {
+                settings.if_running = true;
+                settings.query.any |= needs_any;
+            });
+            format!("{sudo}kill {} && {sudo}{again}", restarter.process.id.pid)
+        }
+        StopCommand::Systemd { unit } => format!("{sudo}systemctl stop {}", quoted(unit)),
+        StopCommand::UserSystemd {
+            unit,
+            runtime_folder,
+        } => {
+            let folder = restarter
+                .other_user
+                .as_ref()
+                .map(|_| runtime_folder.as_path());
+            format!(
+                "{}systemctl --user stop {}",
+                as_owner("XDG_RUNTIME_DIR", folder),
+                quoted(unit)
+            )
+        }
+        StopCommand::Supervisord { name, config } => {
+            let config = config
+                .as_deref()
+                .map(|config| format!(" -c {}", quoted_path(config)));
+            format!(
+                "{sudo}supervisorctl{} stop {}",
+                config.unwrap_or_default(),
+                quoted(name)
+            )
+        }
+        StopCommand::Pm2 { app, home } => format!(
+            "{}pm2 stop {}",
+            as_owner("PM2_HOME", home.as_deref()),
+            quoted(app)
+        ),
+        StopCommand::Runit { folder } => format!("{sudo}sv stop {}", quoted_path(folder)),
+    })
+}
+
+/// sudo takes a user with no name as `#1000`.
+fn user_word(name: &str) -> String {
+    let prefix = if name.parse::<u32>().is_ok() { "#" } else { "" };
+    quoted(&format!("{prefix}{name}"))
+}
+
+/// People paste these commands into a root shell, so another process's text must stay one word.
+fn quoted(text: &str) -> String {
+    shlex::try_quote(&printable(text))
+        .unwrap_or_default()
+        .into_owned()
+}
+
+fn quoted_path(path: &Path) -> String {
+    quoted(&path.to_string_lossy())
+}

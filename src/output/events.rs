@@ -1,0 +1,126 @@
+//! What happens during a run, as lines.
+
+use std::slice;
+use std::time::Duration;
+
+use nix::sys::signal::Signal;
+
+use super::advice::stop_restarter;
+use super::line::Line;
+use super::{diagnosis, plan, words};
+use crate::cli::Settings;
+use crate::model::{Aim, Process};
+use crate::plan::{Doubt, Phase};
+use crate::report::{Event, Fate, Notice, Restarter, Step, Subject};
+
+/// The lines for one event, each with the ports or the name that it is about.
+pub fn lines(event: &Event, settings: &Settings) -> Vec<Line> {
+    let (aims, lines) = match event {
+        Event::Planned(plan) => (slice::from_ref(&plan.aim), plan::lines(plan, settings)),
+        Event::Noticed { aim, notice } => (
+            slice::from_ref(aim),
+            vec![notice_line(notice, *aim, settings)],
+        ),
+        Event::Stopping { subject, step } => {
+            let Subject { process, aims } = subject;
+            (
+                aims.as_slice(),
+                Vec::from_iter(step_line(*step, process, settings)),
+            )
+        }
+        Event::Diagnosed(finding) => {
+            return vec![Line::Warning(diagnosis::lines(finding).join("\n    "))];
+        }
+        Event::Waiting { .. } | Event::Tick(_) | Event::Finished(_) => return Vec::new(),
+    };
+    if lines.is_empty() {
+        return lines;
+    }
+    let label = words::aims(aims, settings);
+    lines.into_iter().map(|line| line.about(&label)).collect()
+}
+
+fn step_line(step: Step, process: &Process, settings: &Settings) -> Option<Line> {
+    let timeout = words::span(settings.policy.timeout);
+    Some(match step {
+        Step::AlreadyDraining => Line::Progress(format!(
+            "{process} is already draining, so its signal waits for its connections; \
+             timeout {timeout}"
+        )),
+        Step::Asked(signal) => {
+            Line::Progress(format!("sent {signal} to {process}; timeout {timeout}"))
+        }
+        Step::Ignored { signal, fallback } => {
+            Line::Warning(format!("{process} {}", ignores(signal, fallback, &timeout)))
+        }
+        Step::Killed => {
+            let text = format!("sent SIGKILL to {process}; its unfinished work is lost");
+            if settings.fail_on_kill {
+                Line::Error(text)
+            } else {
+                Line::Loss(text)
+            }
+        }
+        Step::Concluded(Fate::Exited { after }) => ended("stopped", process, after),
+        Step::Concluded(Fate::Killed { after }) => ended("killed", process, after),
+        Step::Concluded(_) | Step::TimeoutIsNear { .. } => return None,
+    })
+}
+
+fn notice_line(notice: &Notice, aim: Aim, settings: &Settings) -> Line {
+    match notice {
+        Notice::Awaiting { doubt, limit } => awaiting(doubt, *limit),
+        Notice::GaveUp(doubt) => Line::Warning(plan::gave_up(doubt, settings)),
+        Notice::LeftRunning(child) => Line::Warning(format!(
+            "the script has left {child} running; with --tree, gstop stops a script's children too"
+        )),
+        Notice::MayRestart(restarter) => Line::Warning(may_restart(restarter, settings, aim)),
+    }
+}
+
+fn ended(verb: &str, process: &Process, after: Duration) -> Line {
+    Line::Result(format!(
+        "{verb} {process} after {:.2}s",
+        after.as_secs_f64()
+    ))
+}
+
+fn awaiting(doubt: &Doubt, limit: Duration) -> Line {
+    let seconds = limit.as_secs_f64().ceil();
+    let text = format!(
+        "waiting up to {seconds}s for {}",
+        plan::possible_service(doubt)
+    );
+    match doubt.phase {
+        // Over before anyone would notice.
+        Phase::Forked => Line::Detail(text),
+        Phase::Starting | Phase::Closing => Line::Progress(text),
+    }
+}
+
+fn ignores(signal: Signal, fallback: Option<Signal>, timeout: &str) -> String {
+    match fallback {
+        Some(fallback) => format!("ignores {signal}; sent {fallback} instead; timeout {timeout}"),
+        None => {
+            let also = if signal == Signal::SIGTERM {
+                ""
+            } else {
+                " and SIGTERM"
+            };
+            format!(
+                "ignores {signal}{also}; unless it exits by itself, \
+                 the wait will last the whole timeout of {timeout}"
+            )
+        }
+    }
+}
+
+fn may_restart(restarter: &Restarter, settings: &Settings, aim: Aim) -> String {
+    let cure = stop_restarter(restarter, settings, aim)
+        .map(|command| format!("; to prevent that, run `{command}`"));
+    format!(
+        "{} started the service and may restart it{}",
+        restarter.process,
+        cure.unwrap_or_default()
+    )
+}

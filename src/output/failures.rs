@@ -1,0 +1,205 @@
+//! Why a port is not stopped. Each message names the process and the next step.
+
+use super::advice::{gstop, gstop_with, stop_restarter};
+use super::words::{reason, span};
+use crate::cli::Settings;
+use crate::model::programs::Manager;
+use crate::model::{Aim, INIT, Process, Socket, SocketState, User};
+use crate::plan::Reason;
+use crate::report::{Failure, Remedy, Restarter, Survivor};
+use crate::stop::{KILL_WAIT, Polite};
+
+/// The wording of the failures of one aim.
+pub struct Failures<'a> {
+    pub settings: &'a Settings,
+    pub aim: Aim,
+}
+
+impl Failures<'_> {
+    /// One failure as a sentence.
+    pub fn describe(&self, failure: &Failure) -> String {
+        let again = gstop(self.settings, self.aim);
+        match failure {
+            Failure::Denied(process) => {
+                format!(
+                    "no permission to stop {process}, which belongs to user {}; run `sudo {again}`",
+                    process.user.name
+                )
+            }
+            Failure::TimedOut(survivor) => {
+                let (process, wait) = (&survivor.process, self.how_to_wait(survivor));
+                format!(
+                    "{process} still runs at the timeout; {wait}, or end it with `kill -KILL {}`",
+                    process.id.pid
+                )
+            }
+            Failure::SurvivedKill(process) => survived_kill(process),
+            Failure::Interrupted(Some(survivor)) => {
+                format!(
+                    "interrupted while {} is still draining; {}",
+                    survivor.process,
+                    self.how_to_wait(survivor)
+                )
+            }
+            Failure::Interrupted(None) => {
+                format!("interrupted before the last look; check with `{again} --dry-run`")
+            }
+            Failure::ScanFailed(error) => error.clone(),
+            Failure::CameBack {
+                process,
+                parent,
+                restarter,
+            } => self.came_back(process, parent.as_deref(), restarter.as_ref()),
+            Failure::Held {
+                holder,
+                socket,
+                remedy,
+            } => format!("{holder} {}{}", holds(socket), self.remedy(remedy, holder)),
+            Failure::HeldByUnknown {
+                socket,
+                owner,
+                is_root,
+            } => self.held_by_unknown(socket, owner.as_ref(), *is_root),
+        }
+    }
+
+    fn how_to_wait(&self, survivor: &Survivor) -> String {
+        if !survivor.can_be_found {
+            return format!("watch it with `ps -p {}`", survivor.process.id.pid);
+        }
+        let command = gstop_with(self.settings, self.aim, |settings| {
+            settings.policy.polite = Polite::Nothing;
+            // These say nothing where no signal is sent.
+            (settings.policy.may_kill, settings.fail_on_kill) = (true, false);
+        });
+        format!("wait for it with `{command}`")
+    }
+
+    fn came_back(
+        &self,
+        process: &Process,
+        parent: Option<&Process>,
+        restarter: Option<&Restarter>,
+    ) -> String {
+        let parent = parent.map_or_else(|| format!("PID {}", process.parent), Process::to_string);
+        let next = match restarter
+            .and_then(|restarter| stop_restarter(restarter, self.settings, self.aim))
+        {
+            Some(command) => format!("run `{command}`"),
+            None => "stop what starts it, then run gstop again".to_owned(),
+        };
+        format!("the service came back as {process}, started by {parent}; {next}")
+    }
+
+    fn held_by_unknown(&self, socket: &Socket, owner: Option<&User>, is_root: bool) -> String {
+        let owner = owner.map_or("another user".to_owned(), |owner| {
+            format!("user {}", owner.name)
+        });
+        let next = if is_root {
+            "no process that gstop can read holds it: \
+             look in another container or on the host, with `ss -tanp`"
+                .to_owned()
+        } else {
+            format!(
+                "its process cannot be read: run `sudo {}`",
+                gstop(self.settings, self.aim)
+            )
+        };
+        format!("a socket of {owner} {}, and {next}", holds(socket))
+    }
+
+    /// The rest of a sentence that has named the holder and its socket.
+    fn remedy(&self, remedy: &Remedy, holder: &Process) -> String {
+        const UNDECLARED: &str = " without declaring the port";
+        const SPARED: &str = ", and gstop leaves it alone because";
+        let sudo = if holder.may_be_signalled { "" } else { "sudo " };
+        match remedy {
+            Remedy::Name(name) => {
+                let command = gstop_with(self.settings, self.aim, |settings| {
+                    settings.query.name = name.parse().ok()
+                });
+                format!(
+                    "{UNDECLARED}; stop it with `{sudo}{command}`, \
+                     or use --any to stop whoever is there"
+                )
+            }
+            Remedy::Any => {
+                let command = gstop_with(self.settings, self.aim, |settings| {
+                    settings.query.any = true
+                });
+                format!("{UNDECLARED}; stop it with `{sudo}{command}`")
+            }
+            Remedy::Supervisor(supervisor) => {
+                format!(
+                    "{UNDECLARED}, and {} would undo a stop; {}",
+                    supervisor.process,
+                    self.ask(supervisor, "stop it there")
+                )
+            }
+            Remedy::Manager { kind, restarter } => {
+                format!(
+                    "{SPARED} {}; {}",
+                    reason(Reason::Manager),
+                    self.ask(restarter, &self.how_to_find(*kind))
+                )
+            }
+            Remedy::ByHand(why) => format!(
+                "{SPARED} {}; if it should stop, run `{sudo}kill {}`",
+                reason(*why),
+                holder.id.pid
+            ),
+        }
+    }
+
+    fn ask(&self, restarter: &Restarter, otherwise: &str) -> String {
+        stop_restarter(restarter, self.settings, self.aim)
+            .map_or(otherwise.to_owned(), |command| format!("run `{command}`"))
+    }
+
+    /// Where gstop cannot tell what a manager holds the port for, it gives a command that only
+    /// looks.
+    fn how_to_find(&self, manager: Option<Manager>) -> String {
+        let port = self.aim.port().unwrap_or_default();
+        match manager {
+            Some(Manager::Systemd) => {
+                "find the socket with `systemctl list-sockets`, and stop that".to_owned()
+            }
+            Some(Manager::Supervisord) => {
+                "find the program with `supervisorctl status`, and stop that".to_owned()
+            }
+            Some(Manager::Pm2) => "find the app with `pm2 list`, and stop that".to_owned(),
+            Some(Manager::Forwarder) => {
+                format!(
+                    "find the container with `docker ps --filter publish={port}` or your \
+                     container tool, and stop that"
+                )
+            }
+            Some(Manager::Runit) | None => {
+                "stop it from outside, with `docker stop` or the host's service manager".to_owned()
+            }
+        }
+    }
+}
+
+fn holds(socket: &Socket) -> String {
+    match socket.state {
+        SocketState::Listening => format!("listens on {}", socket.local),
+        SocketState::Established => format!("still has a connection on {}", socket.local),
+        SocketState::Bound => format!("is bound to {}", socket.local),
+    }
+}
+
+fn survived_kill(process: &Process) -> String {
+    if process.id.pid == INIT {
+        return format!(
+            "{process} is this container's PID 1, which cannot be killed from inside; \
+             run `docker stop` on the host"
+        );
+    }
+    format!(
+        "{process} is still there {} after SIGKILL; it may be frozen, \
+         traced or stuck on a disk or mount: see `ps -o stat,wchan -p {}`",
+        span(KILL_WAIT),
+        process.id.pid
+    )
+}

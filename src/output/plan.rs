@@ -1,0 +1,96 @@
+//! A plan as lines: the result of a dry run, and the details of a stop.
+
+use super::advice::gstop_with;
+use super::line::Line;
+use super::words;
+use crate::cli::{Job, Settings};
+use crate::model::{Aim, INIT};
+use crate::plan::{Doubt, Match, Phase, Plan, Role, Target};
+
+/// Each decision with its reason.
+pub fn lines(plan: &Plan, settings: &Settings) -> Vec<Line> {
+    let mut lines = Vec::new();
+    for target in plan.targets() {
+        let process = &target.process;
+        lines.push(decision(
+            format!(
+                "{}: {}",
+                intention(target),
+                words::matched_by(target.matched_by)
+            ),
+            settings,
+        ));
+        if process.id.pid == INIT {
+            lines.push(Line::Warning(format!(
+                "when {process} exits, this container ends, and gstop with it"
+            )));
+        }
+    }
+    for child in &plan.other_children {
+        let text = format!("leave {child} running: only --tree stops a script's children");
+        lines.push(decision(text, settings));
+    }
+    let shows_decisions = settings.job == Job::DryRun && !settings.json;
+    for spared in plan.spared.values() {
+        let text = format!("{}: {}", spared.process, words::reason(spared.reason));
+        if spared.is_surprising && !shows_decisions {
+            lines.push(Line::Warning(format!("sparing {text}")));
+        } else {
+            lines.push(decision(format!("spare {text}"), settings));
+        }
+    }
+    // A stop tells of these as it waits.
+    if settings.job == Job::DryRun {
+        lines.extend(plan.doubts.iter().map(|doubt| doubt_line(doubt, settings)));
+    }
+    lines
+}
+
+fn decision(text: String, settings: &Settings) -> Line {
+    match settings.job {
+        Job::DryRun => Line::Result(format!("would {text}")),
+        _ => Line::Detail(format!("will {text}")),
+    }
+}
+
+fn doubt_line(doubt: &Doubt, settings: &Settings) -> Line {
+    if doubt.left.is_zero() {
+        return Line::Warning(gave_up(doubt, settings));
+    }
+    decision(format!("wait for {}", possible_service(doubt)), settings)
+}
+
+fn intention(target: &Target) -> String {
+    let process = &target.process;
+    match target.role {
+        Role::Root => format!("stop {process}"),
+        Role::Member { .. } if target.matched_by == Match::Tree => {
+            format!("stop {process} after the service")
+        }
+        Role::Member { root, .. } => format!("wait for {process}, a worker of PID {}", root.pid),
+    }
+}
+
+/// The process, and why it may be the service.
+pub fn possible_service(doubt: &Doubt) -> String {
+    let state = match doubt.phase {
+        Phase::Forked => "the calling script has just started",
+        Phase::Starting => "may be starting on this port",
+        Phase::Closing => "is already shutting down",
+    };
+    format!("{}, which {state}", doubt.process)
+}
+
+/// The warning that gstop no longer waits for a process that may be the service.
+pub fn gave_up(doubt: &Doubt, settings: &Settings) -> String {
+    let process = &doubt.process;
+    let command = if doubt.matched_by == Match::Name && settings.query.names(process) {
+        gstop_with(settings, Aim::Name, |settings| settings.query.any = false)
+    } else {
+        format!("kill {}", process.id.pid)
+    };
+    format!(
+        "{process} may be meant for this port, but does not listen, \
+         so gstop leaves it running; if it should stop, run `{command}`"
+    )
+}

@@ -1,0 +1,160 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::line::Line;
+use super::{advice, events, json, list, requests, summary};
+use crate::model::{Aim, Command};
+use crate::report::{Event, Fate, PortReport, Report, Requests, Restarter, StopCommand};
+use crate::testing::{Host, PORT, identity, lines_with_a_secret, settings, user};
+use crate::verify::obstacles;
+
+fn text_of(line: Line) -> String {
+    let (Line::Result(text)
+    | Line::Detail(text)
+    | Line::Progress(text)
+    | Line::Warning(text)
+    | Line::Loss(text)
+    | Line::Error(text)) = line;
+    text
+}
+
+#[test]
+fn no_output_holds_the_value_of_an_option() {
+    let jobs = ["-n --any 8080", "-n 8080"].map(settings);
+    for (words, settings) in lines_with_a_secret(3000).zip(jobs.iter().cycle()) {
+        let mut host = Host::new();
+        host.add_with(10, 1, "app", |process| {
+            process.command = Command::new(None, "", words)
+        })
+        .listen(10);
+        let plan = crate::plan::Plan::new(&host.snapshot, &settings.query, Aim::Port(PORT));
+        let mut lines = events::lines(&Event::Planned(plan.clone()), settings);
+        let failures = obstacles::predicted_failures(&plan, &host.snapshot, &[].into());
+        let ports = vec![PortReport {
+            failures,
+            ..plan.into()
+        }];
+        let report = Report {
+            ports,
+            error: None,
+            interrupted_by: None,
+            unresponsive: Vec::new(),
+        };
+        lines.extend(summary::lines(&report, settings));
+        let all = String::from_iter(lines.into_iter().map(text_of))
+            + &json::document(&report, settings)
+            + &list::table(&report, true);
+        assert!(all.contains("PID 10") && !all.contains("SECRET"), "{all}");
+    }
+}
+
+#[test]
+fn a_suggested_command_keeps_every_flag_that_bears_on_the_stop() {
+    for flags in [
+        "8080",
+        "--name 'a b-*.jar' --any --tree --signal SIGINT --timeout 600s --interval 0.2 --no-kill 8080",
+        "--name a.jar --signal 0 --dump 'my dumps'",
+        "--fail-on-kill --if-running --settle 1.5s 8080",
+    ] {
+        let settings = settings(&format!("--json -q {flags}"));
+        assert_eq!(
+            advice::gstop(&settings, settings.query.aims()[0]),
+            format!("gstop {flags}")
+        );
+    }
+}
+
+#[test]
+fn a_users_own_manager_is_addressed_as_that_user_with_each_name_as_one_word() {
+    let pm2 = StopCommand::Pm2 {
+        app: "a; reboot".into(),
+        home: Some("/home/shop/.pm2".into()),
+    };
+    let systemd = StopCommand::UserSystemd {
+        unit: "a.service".into(),
+        runtime_folder: "/run/user/1000".into(),
+    };
+    for (command, other_user, expected) in [
+        (
+            &pm2,
+            Some(user(1000)),
+            "sudo -u shop env PM2_HOME=/home/shop/.pm2 pm2 stop 'a; reboot'",
+        ),
+        (
+            &systemd,
+            Some(user(1000)),
+            "sudo -u shop env XDG_RUNTIME_DIR=/run/user/1000 systemctl --user stop a.service",
+        ),
+        (&systemd, None, "systemctl --user stop a.service"),
+    ] {
+        let restarter = Restarter {
+            process: Arc::clone(Host::new().get(1)),
+            command: Some(command.clone()),
+            other_user,
+        };
+        assert_eq!(
+            advice::stop_restarter(&restarter, &settings("8080"), Aim::Port(PORT)).unwrap(),
+            expected
+        );
+    }
+}
+
+#[test]
+fn the_cure_for_lost_requests_fits_when_and_how_they_were_lost() {
+    for (program, lost_after, was_killed, cure) in [
+        (
+            "java|Main",
+            0,
+            false,
+            "did not wait: set server.shutdown=graceful",
+        ),
+        (
+            "java|Main",
+            0,
+            true,
+            "did not wait: set server.shutdown=graceful",
+        ),
+        (
+            "java|Main",
+            2,
+            false,
+            "graceful or, if that is set, raise spring.lifecycle.timeout-per-shutdown-phase",
+        ),
+        (
+            "java|Main",
+            30,
+            false,
+            "30.0s: raise spring.lifecycle.timeout-per-shutdown-phase",
+        ),
+        ("java|Main", 90, true, "raise --timeout"),
+        (
+            "node|app.js",
+            0,
+            false,
+            "finish its requests before it exits",
+        ),
+    ] {
+        let mut report = PortReport::from(
+            Host::new()
+                .add(10, 1, program)
+                .listen(10)
+                .plan("--any 8080"),
+        );
+        report.requests = Some(Requests {
+            answered: 1,
+            unanswered: 2,
+            lost_after: Duration::from_secs(lost_after),
+        });
+        report.fates.extend(was_killed.then_some((
+            identity(10),
+            Fate::Killed {
+                after: Duration::from_secs(90),
+            },
+        )));
+        let text = text_of(requests::line(&report, &settings("8080")).unwrap());
+        assert!(
+            text.contains("2 requests went unanswered") && text.ends_with(cure),
+            "{text}"
+        );
+    }
+}

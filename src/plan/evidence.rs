@@ -1,0 +1,188 @@
+//! What a snapshot shows of one port: who serves it, who declares it, and who has a hint of it.
+//!
+//! For a name alone, having the name stands for declaring, and the listeners of the processes
+//! that have it stand for the port.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use crate::model::{Aim, Pid, Process, Query, Snapshot, Socket, User, programs};
+
+/// A socket by which a port is served, with those who hold it.
+#[derive(Clone, Debug)]
+pub struct Holding {
+    pub socket: Socket,
+    /// Empty if gstop can read none.
+    pub holders: Vec<Arc<Process>>,
+    /// The socket's user, where there is no holder to show.
+    pub owner: Option<User>,
+}
+
+/// The facts about one aim, worked out once.
+pub struct Evidence<'a> {
+    pub snapshot: &'a Snapshot,
+    pub query: &'a Query,
+    pub aim: Aim,
+    pub holdings: Vec<Holding>,
+    serving: BTreeSet<Pid>,
+    listening: BTreeSet<Pid>,
+    wrappers: BTreeSet<Pid>,
+}
+
+impl<'a> Evidence<'a> {
+    /// Gathers the evidence for one aim.
+    pub fn new(snapshot: &'a Snapshot, query: &'a Query, aim: Aim) -> Self {
+        let mut evidence = Self {
+            snapshot,
+            query,
+            aim,
+            holdings: Vec::new(),
+            serving: BTreeSet::new(),
+            listening: BTreeSet::new(),
+            wrappers: BTreeSet::new(),
+        };
+        evidence.holdings = snapshot
+            .sockets
+            .iter()
+            .filter_map(|socket| evidence.holding(socket))
+            .collect();
+        evidence.note_servers();
+        evidence.wrappers = evidence.find_wrappers();
+        evidence.presume_holders();
+        evidence.note_servers();
+        evidence
+    }
+
+    /// Whether it holds a listener on the port or, while there is none, another socket there.
+    pub fn serves(&self, process: &Process) -> bool {
+        self.serving.contains(&process.id.pid)
+    }
+
+    /// Whether it holds a listener on the port.
+    pub fn listens(&self, process: &Process) -> bool {
+        self.listening.contains(&process.id.pid)
+    }
+
+    /// Whether its command line sets the port.
+    pub fn declares(&self, process: &Process) -> bool {
+        match self.aim {
+            Aim::Port(port) => process.declared_port() == Some(port),
+            Aim::Name => self.query.names(process),
+        }
+    }
+
+    /// Whether its environment sets the port, or it has the name and declares no port.
+    pub fn has_hint(&self, process: &Process) -> bool {
+        let Aim::Port(port) = self.aim else {
+            return false;
+        };
+        process.hinted_port() == Some(port)
+            || (self.query.names(process) && process.declared_port().is_none())
+    }
+
+    /// Whether it declares the port or has a hint of it.
+    pub fn claims(&self, process: &Process) -> bool {
+        self.declares(process) || self.has_hint(process)
+    }
+
+    /// Whether it has a descendant of another program that serves or declares the port.
+    pub fn is_wrapper(&self, process: &Process) -> bool {
+        self.wrappers.contains(&process.id.pid)
+    }
+
+    /// Whether a name was given, and this is another program.
+    pub fn has_other_name(&self, process: &Process) -> bool {
+        self.query.name.is_some() && !self.query.names(process)
+    }
+
+    /// The processes that serve the port.
+    pub fn servers(&self) -> impl Iterator<Item = &'a Arc<Process>> {
+        self.serving
+            .iter()
+            .filter_map(|pid| self.snapshot.processes.get(pid))
+    }
+
+    fn holding(&self, socket: &Socket) -> Option<Holding> {
+        if self
+            .aim
+            .port()
+            .is_some_and(|port| port != socket.local.port())
+        {
+            return None;
+        }
+        let mut holders = self.snapshot.holders(socket).cloned().collect::<Vec<_>>();
+        // There it may be a client's own end, so it takes a claim to count.
+        let is_ephemeral =
+            !socket.listens() && self.snapshot.ephemeral_ports.contains(&socket.local.port());
+        if is_ephemeral {
+            holders.retain(|holder| self.claims(holder));
+        }
+        if (is_ephemeral || self.aim == Aim::Name)
+            && !holders.iter().any(|holder| self.claims(holder))
+        {
+            return None;
+        }
+        let owner = socket
+            .user
+            .filter(|_| holders.is_empty())
+            .and_then(|user| self.snapshot.owners.get(&user));
+        Some(Holding {
+            socket: socket.clone(),
+            owner: owner.cloned(),
+            holders,
+        })
+    }
+
+    fn note_servers(&mut self) {
+        for holding in &self.holdings {
+            let holders = holding.holders.iter().map(|holder| holder.id.pid);
+            self.serving.extend(holders.clone());
+            if holding.socket.listens() {
+                self.listening.extend(holders);
+            }
+        }
+    }
+
+    fn find_wrappers(&self) -> BTreeSet<Pid> {
+        let mut wrappers = BTreeSet::new();
+        for process in self.snapshot.processes.values() {
+            if self.serves(process) || self.declares(process) {
+                let above = self
+                    .snapshot
+                    .ancestors(process)
+                    .filter(|above| !self.snapshot.same_program(above, process));
+                wrappers.extend(above.map(|wrapper| wrapper.id.pid));
+            }
+        }
+        wrappers
+    }
+
+    /// Another user's declarer hides its descriptors, as does a JVM with a capability for port 80.
+    /// A socket of that user's is taken to be its own; the last look catches a wrong guess.
+    fn presume_holders(&mut self) {
+        let hidden = self
+            .snapshot
+            .hidden_descriptors
+            .iter()
+            .filter_map(|pid| self.snapshot.processes.get(pid));
+        let mut declarers = hidden
+            .filter(|process| {
+                self.declares(process)
+                    && !self.is_wrapper(process)
+                    && !process.in_other_network
+                    && !programs::is_carrier(&process.command)
+            })
+            .collect::<Vec<_>>();
+        declarers.sort_by_key(|process| process.id.started);
+        for holding in self
+            .holdings
+            .iter_mut()
+            .filter(|holding| holding.holders.is_empty())
+        {
+            let oldest = declarers
+                .iter()
+                .find(|process| Some(process.user.id) == holding.socket.user);
+            holding.holders.extend(oldest.copied().cloned());
+        }
+    }
+}

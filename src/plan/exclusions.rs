@@ -1,0 +1,111 @@
+//! Who is spared whatever the flags and the evidence.
+
+use std::sync::Arc;
+
+use super::evidence::Evidence;
+use crate::model::{INIT, Kind, Process, programs};
+
+/// Why a process is left alone.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Reason {
+    Caller,
+    OtherNetwork,
+    Manager,
+    Client,
+    /// Reading it blocked, so gstop does not know what it is.
+    Unresponsive,
+    /// It is not the program that `--name` asks for.
+    OtherName,
+    Carrier,
+    Wrapper,
+    Bystander,
+    /// It serves the port with no evidence. The one reason that `--any` lifts.
+    Undeclared,
+}
+
+impl<'a> Evidence<'a> {
+    /// The reason for which a process can be neither a root nor a member.
+    pub fn exclusion(&self, process: &Process) -> Option<Reason> {
+        // Before callers, as PID 1 is one too, and what helps is the manager's own stop command.
+        if self.is_manager(process) {
+            Some(Reason::Manager)
+        } else if self.is_caller(process) {
+            Some(Reason::Caller)
+        } else if process.is_unresponsive {
+            Some(Reason::Unresponsive)
+        } else if self.serves(process) {
+            // A socket that is seen on this network is on it, whatever the process's link says.
+            None
+        } else if process.in_other_network {
+            Some(Reason::OtherNetwork)
+        } else {
+            self.is_client(process).then_some(Reason::Client)
+        }
+    }
+
+    /// Whether it is gstop, an ancestor, another run of an ancestor's script, or in the pipeline.
+    pub fn is_caller(&self, process: &Process) -> bool {
+        if process.id.pid == self.snapshot.own_pid {
+            return true;
+        }
+        // A service may restart itself, so one that calls gstop is neither spared nor spares its
+        // like.
+        if self.is_plainly_the_service(process) {
+            return false;
+        }
+        self.snapshot.pipeline.contains(&process.id.pid)
+            || self.snapshot.self_and_ancestors().any(|caller| {
+                caller.id == process.id
+                    || (self.runs_script_of(caller, process)
+                        && !self.is_plainly_the_service(caller))
+            })
+    }
+
+    /// Whether it is connected to the port. A worker that calls its own service does not count.
+    pub fn is_client(&self, process: &Process) -> bool {
+        let is_connected = self
+            .aim
+            .port()
+            .is_some_and(|port| self.snapshot.clients.contains(&(port, process.id.pid)));
+        is_connected
+            && !self
+                .snapshot
+                .ancestors(process)
+                .any(|above| self.serves(above) && self.snapshot.same_program(above, process))
+    }
+
+    /// The ancestors below the nearest caller: what gstop's callers start is not a service's.
+    pub fn lineage(
+        &self,
+        process: &Process,
+    ) -> impl Iterator<Item = &'a Arc<Process>> + use<'a, '_> {
+        self.snapshot
+            .ancestors(process)
+            .take_while(|ancestor| !self.is_caller(ancestor))
+    }
+
+    fn is_manager(&self, process: &Process) -> bool {
+        let is_service = self.declares(process) || self.is_plainly_the_service(process);
+        programs::manager(&process.command).is_some() || (process.id.pid == INIT && !is_service)
+    }
+
+    fn is_plainly_the_service(&self, process: &Process) -> bool {
+        self.serves(process) && self.claims(process)
+    }
+
+    fn runs_script_of(&self, caller: &Process, process: &Process) -> bool {
+        let is_script =
+            |process: &Process| matches!(process.command.kind, Kind::Shell | Kind::Interpreter);
+        if !is_script(caller) || !is_script(process) {
+            return false;
+        }
+        match caller.command.script_path() {
+            Some(_) => self.snapshot.same_script(caller, process),
+            // The subshells of `sh -c '...'`.
+            None => {
+                !caller.command.arguments().is_empty()
+                    && caller.command.words == process.command.words
+            }
+        }
+    }
+}

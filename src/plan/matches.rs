@@ -1,0 +1,171 @@
+//! Which processes match a port on their own evidence.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::Reason;
+use super::evidence::Evidence;
+use crate::model::{Aim, Kind, Pid, Process, Source, programs};
+
+/// Why a process is a target.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Match {
+    /// It declares the port, or has a hint of it.
+    Claim(Source),
+    /// It has the name that `--name` gives.
+    Name,
+    /// It serves the port, under `--any`.
+    Listener,
+    /// It serves the port, and descends from a declarer or a root.
+    Inherited,
+    /// It descends from a root, and runs the same program.
+    Worker,
+    /// It descends from a root, under `--tree`.
+    Tree,
+}
+
+/// For each process that bears on the port, why it matches or why it does not.
+pub struct Verdicts<'a>(BTreeMap<Pid, (&'a Arc<Process>, Result<Match, Reason>)>);
+
+impl<'a> Verdicts<'a> {
+    /// Judges every process of the snapshot.
+    pub fn new(evidence: &Evidence<'a>) -> Self {
+        let mut verdicts = BTreeMap::new();
+        for process in evidence.snapshot.processes.values() {
+            if let Some(verdict) = judge(evidence, process) {
+                verdicts.insert(process.id.pid, (process, verdict));
+            }
+        }
+        Self(verdicts)
+    }
+
+    /// Why the process matches, if it does.
+    pub fn match_of(&self, process: &Process) -> Option<Match> {
+        self.0.get(&process.id.pid)?.1.ok()
+    }
+
+    /// The processes that match.
+    pub fn matches(&self) -> impl Iterator<Item = (&'a Arc<Process>, Match)> {
+        self.0
+            .values()
+            .filter_map(|&(process, verdict)| Some((process, verdict.ok()?)))
+    }
+
+    /// The processes that bear on the port and do not match.
+    pub fn spared(&self) -> impl Iterator<Item = (&'a Arc<Process>, Reason)> {
+        self.0
+            .values()
+            .filter_map(|&(process, verdict)| Some((process, verdict.err()?)))
+    }
+}
+
+/// `None` for a process that has nothing to do with the port.
+fn judge(evidence: &Evidence<'_>, process: &Process) -> Option<Result<Match, Reason>> {
+    let verdict = if evidence.serves(process) {
+        judge_server(evidence, process)
+    } else if evidence.declares(process) {
+        judge_declarer(evidence, process)
+    } else if evidence.has_hint(process) && has_serving_worker(evidence, process) {
+        Ok(own_evidence(evidence, process))
+    } else if evidence.is_client(process) {
+        Err(Reason::Client)
+    } else {
+        return None;
+    };
+    Some(match evidence.exclusion(process) {
+        Some(reason) => Err(reason),
+        None if evidence.has_other_name(process) => Err(Reason::OtherName),
+        None => verdict,
+    })
+}
+
+fn judge_server(evidence: &Evidence<'_>, process: &Process) -> Result<Match, Reason> {
+    if evidence.claims(process) {
+        Ok(own_evidence(evidence, process))
+    } else if evidence
+        .snapshot
+        .ancestors(process)
+        .any(|above| vouches_for_descendants(evidence, above))
+    {
+        Ok(Match::Inherited)
+    } else if evidence.query.any {
+        Ok(Match::Listener)
+    } else {
+        Err(Reason::Undeclared)
+    }
+}
+
+/// For a process that only declares, as one that is starting or hung does.
+fn judge_declarer(evidence: &Evidence<'_>, process: &Process) -> Result<Match, Reason> {
+    if evidence.is_wrapper(process) {
+        Err(Reason::Wrapper)
+    } else if evidence.aim == Aim::Name {
+        Ok(Match::Name)
+    } else if programs::is_carrier(&process.command) {
+        Err(Reason::Carrier)
+    } else if is_bystander(evidence, process) {
+        Err(Reason::Bystander)
+    } else {
+        Ok(own_evidence(evidence, process))
+    }
+}
+
+/// The evidence of a process that declares the port or has a hint of it.
+pub fn own_evidence(evidence: &Evidence<'_>, process: &Process) -> Match {
+    match process.claim {
+        Some(claim) if evidence.aim == Aim::Port(claim.port) => Match::Claim(claim.source),
+        _ => Match::Name,
+    }
+}
+
+fn vouches_for_descendants(evidence: &Evidence<'_>, process: &Process) -> bool {
+    evidence.declares(process)
+        && !programs::is_carrier(&process.command)
+        && !evidence.is_caller(process)
+}
+
+fn has_serving_worker(evidence: &Evidence<'_>, process: &Process) -> bool {
+    evidence.servers().any(|server| {
+        descends_from(evidence, server, process) && evidence.snapshot.same_program(server, process)
+    })
+}
+
+/// Whether it stands beside a clearer service, and is neither a copy nor a descendant of it.
+fn is_bystander(evidence: &Evidence<'_>, process: &Process) -> bool {
+    let is_jvm = process.command.kind == Kind::Jvm;
+    if is_jvm
+        && process
+            .claim
+            .is_some_and(|claim| claim.source == Source::Argument)
+    {
+        return false;
+    }
+    let jvms = evidence
+        .snapshot
+        .processes
+        .values()
+        .filter(|other| !is_jvm && is_declaring_jvm(evidence, other));
+    let mut clearer = evidence.servers().chain(jvms).peekable();
+    let another_user_serves = evidence
+        .holdings
+        .iter()
+        .any(|holding| holding.holders.is_empty() && holding.socket.user != Some(process.user.id));
+    (clearer.peek().is_some() || another_user_serves)
+        && !clearer.any(|service| {
+            descends_from(evidence, process, service)
+                || process.command.is_copy_of(&service.command)
+        })
+}
+
+fn is_declaring_jvm(evidence: &Evidence<'_>, process: &Process) -> bool {
+    process.command.kind == Kind::Jvm
+        && evidence.declares(process)
+        && evidence.exclusion(process).is_none()
+}
+
+fn descends_from(evidence: &Evidence<'_>, process: &Process, ancestor: &Process) -> bool {
+    evidence
+        .snapshot
+        .ancestors(process)
+        .any(|above| above.id == ancestor.id)
+}

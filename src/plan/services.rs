@@ -1,0 +1,214 @@
+//! Services: each is a root, which is asked to stop, and its members, which are waited for.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::evidence::Evidence;
+use super::matches::Verdicts;
+use super::{Doubt, Match};
+use crate::model::{Identity, Kind, Process};
+
+/// A target's place in its service.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Role {
+    Root,
+    Member {
+        root: Identity,
+        /// The nearest target above it.
+        parent: Identity,
+    },
+}
+
+/// A process that gstop stops or waits for.
+#[derive(Clone, Debug)]
+pub struct Target {
+    pub process: Arc<Process>,
+    pub matched_by: Match,
+    pub role: Role,
+    pub listens: bool,
+}
+
+impl Target {
+    /// The root of its service.
+    pub fn root(&self) -> Identity {
+        match self.role {
+            Role::Root => self.process.id,
+            Role::Member { root, .. } => root,
+        }
+    }
+
+    /// The nearest target above it. A root has none.
+    pub fn parent(&self) -> Option<Identity> {
+        match self.role {
+            Role::Root => None,
+            Role::Member { parent, .. } => Some(parent),
+        }
+    }
+}
+
+/// The targets of one plan. Every way in passes the exclusions.
+#[derive(Clone, Debug, Default)]
+pub struct Services {
+    targets: BTreeMap<Identity, Target>,
+    /// The ancestors of the roots, which no later look may take for members.
+    above: BTreeSet<Identity>,
+}
+
+impl Services {
+    /// Finds the roots among the matches, and the members of each.
+    pub fn new(evidence: &Evidence<'_>, verdicts: &Verdicts<'_>) -> Self {
+        let mut services = Self::default();
+        for (process, matched_by) in verdicts.matches() {
+            if is_root(evidence, verdicts, process) {
+                services.admit(evidence, process, matched_by, Role::Root);
+                services.above.extend(
+                    evidence
+                        .snapshot
+                        .ancestors(process)
+                        .map(|ancestor| ancestor.id),
+                );
+            }
+        }
+        services.admit_members(evidence, verdicts);
+        services
+    }
+
+    /// Makes a root of each JVM that is shutting down. `doubts` has applied the exclusions.
+    pub fn of_closing<'a>(closing: impl Iterator<Item = &'a Doubt>) -> Self {
+        let targets = closing.map(|doubt| {
+            let process = Arc::clone(&doubt.process);
+            (
+                process.id,
+                Target {
+                    process,
+                    matched_by: doubt.matched_by,
+                    role: Role::Root,
+                    listens: false,
+                },
+            )
+        });
+        Self {
+            targets: targets.collect(),
+            above: BTreeSet::new(),
+        }
+    }
+
+    /// Takes in the members that have appeared since. A new root is never taken in.
+    pub fn adopt(&mut self, evidence: &Evidence<'_>, verdicts: &Verdicts<'_>) {
+        for process in evidence.snapshot.processes.values() {
+            if let Some(role) = self.role_of_stray_fork(evidence, process) {
+                self.admit(evidence, process, Match::Worker, role);
+            }
+        }
+        self.admit_members(evidence, verdicts);
+    }
+
+    /// Every root and member.
+    pub fn all(&self) -> impl Iterator<Item = &Target> {
+        self.targets.values()
+    }
+
+    /// The target with this identity.
+    pub fn get(&self, id: Identity) -> Option<&Target> {
+        self.targets.get(&id)
+    }
+
+    fn admit(
+        &mut self,
+        evidence: &Evidence<'_>,
+        process: &Arc<Process>,
+        matched_by: Match,
+        role: Role,
+    ) {
+        if evidence.exclusion(process).is_none() {
+            let target = Target {
+                process: Arc::clone(process),
+                matched_by,
+                role,
+                listens: evidence.listens(process),
+            };
+            self.targets.entry(process.id).or_insert(target);
+        }
+    }
+
+    fn admit_members(&mut self, evidence: &Evidence<'_>, verdicts: &Verdicts<'_>) {
+        let snapshot = evidence.snapshot;
+        let mut descendants = snapshot
+            .processes
+            .values()
+            .filter(|process| {
+                snapshot
+                    .ancestors(process)
+                    .any(|above| self.targets.contains_key(&above.id))
+            })
+            .collect::<Vec<_>>();
+        // Parents first, so that each member finds the nearest target above it.
+        descendants.sort_by_cached_key(|process| snapshot.ancestors(process).count());
+        for process in descendants {
+            let Some(parent) = evidence
+                .lineage(process)
+                .find_map(|above| self.get(above.id))
+            else {
+                continue;
+            };
+            let role = Role::Member {
+                root: parent.root(),
+                parent: parent.process.id,
+            };
+            let root = &self.targets[&parent.root()].process;
+            if let Some(matched_by) = verdicts
+                .match_of(process)
+                .or_else(|| membership(evidence, process, root))
+            {
+                self.admit(evidence, process, matched_by, role);
+            }
+        }
+    }
+
+    /// A target may fork during the stop and exit, and the orphan then descends from nothing.
+    /// It still has the target's image. A restart has a new one, and a respawn has its master.
+    fn role_of_stray_fork(&self, evidence: &Evidence<'_>, process: &Process) -> Option<Role> {
+        let snapshot = evidence.snapshot;
+        let is_new_fork = process.stat.is_fork
+            && process.id.started >= snapshot.own()?.id.started
+            && !self.above.contains(&process.id);
+        if !is_new_fork
+            || snapshot
+                .ancestors(process)
+                .any(|above| above.shares_image_with(process))
+        {
+            return None;
+        }
+        let origin = self
+            .all()
+            .find(|target| target.process.shares_image_with(process))?;
+        Some(Role::Member {
+            root: origin.root(),
+            parent: origin.process.id,
+        })
+    }
+}
+
+/// A match is a root unless it descends from a match that serves the port or runs the same program.
+fn is_root(evidence: &Evidence<'_>, verdicts: &Verdicts<'_>, process: &Process) -> bool {
+    let mut matches_above = evidence
+        .lineage(process)
+        .filter(|above| verdicts.match_of(above).is_some());
+    !matches_above
+        .any(|above| evidence.serves(above) || evidence.snapshot.same_program(above, process))
+}
+
+/// What makes a descendant that does not match a member of its root's service.
+fn membership(evidence: &Evidence<'_>, process: &Process, root: &Process) -> Option<Match> {
+    // A JVM forks no workers: the JVMs that it starts are jobs of their own.
+    let is_worker = root.command.kind != Kind::Jvm
+        && evidence.snapshot.same_program(process, root)
+        && (process.declared_port().is_none() || evidence.declares(process));
+    if evidence.serves(process) {
+        Some(Match::Inherited)
+    } else if is_worker {
+        Some(Match::Worker)
+    } else {
+        evidence.query.tree.then_some(Match::Tree)
+    }
+}

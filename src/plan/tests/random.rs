@@ -1,0 +1,161 @@
+//! Promise 2 over random hosts: no process is a target without evidence or membership.
+
+use super::*;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Evidence {
+    Declares,
+    Hint,
+    None,
+}
+
+/// Each command line with its program and its evidence, recorded apart from the code under test.
+const LINES: [(&str, &str, Evidence); 13] = [
+    (APP, "app.jar", Evidence::Declares),
+    ("java|-Dserver.port=8080|Main", "Main", Evidence::Declares),
+    (
+        "_JAVA_OPTIONS=-Dserver.port=80 ; java|-Dserver.port=8080|Main",
+        "Main",
+        Evidence::None,
+    ),
+    (
+        "java|-jar|app.jar|--server.port=80|--peer.server.port=8080",
+        "app.jar",
+        Evidence::None,
+    ),
+    (
+        "node|app.js|--server.port=8080",
+        "app.js",
+        Evidence::Declares,
+    ),
+    ("SERVER_PORT=8080 ; node|app.js", "app.js", Evidence::Hint),
+    ("node|app.js", "app.js", Evidence::None),
+    (
+        "bash|deploy.sh|--server.port=8080",
+        "deploy.sh",
+        Evidence::Declares,
+    ),
+    (
+        "bash|start.sh|--server.port=8080",
+        "start.sh",
+        Evidence::Declares,
+    ),
+    ("sh|-c|app --server.port=8080", "inline", Evidence::None),
+    ("grep|--server.port=8080", "grep", Evidence::Declares),
+    ("docker-proxy", "docker-proxy", Evidence::None),
+    ("SERVER_PORT=8080 ; sleep", "sleep", Evidence::Hint),
+];
+
+#[derive(Debug)]
+struct Fact {
+    parent: i32,
+    program: &'static str,
+    evidence: Evidence,
+    listens: bool,
+    is_foreign: bool,
+}
+
+fn random_host(random: &mut fastrand::Rng) -> (Host, BTreeMap<i32, Fact>) {
+    let mut host = Host::new();
+    host.add(2, 1, "bash|deploy.sh");
+    let mut facts = BTreeMap::new();
+    for pid in 3..random.i32(4..20) {
+        let (line, program, evidence) = random.choice(LINES).unwrap();
+        let fact = Fact {
+            parent: random.i32(1..pid),
+            program,
+            evidence,
+            listens: random.u8(..6) == 0,
+            is_foreign: random.u8(..8) == 0,
+        };
+        host.add_with(pid, fact.parent, line, |process| {
+            process.in_other_network = fact.is_foreign
+        });
+        if fact.listens {
+            host.listen(pid);
+        }
+        facts.insert(pid, fact);
+    }
+    (host, facts)
+}
+
+fn above(facts: &BTreeMap<i32, Fact>, pid: i32) -> impl Iterator<Item = i32> {
+    std::iter::successors(Some(pid), |pid| Some(facts.get(pid)?.parent))
+        .skip(1)
+        .filter(|&pid| pid > 2)
+}
+
+fn may_be_root(facts: &BTreeMap<i32, Fact>, pid: i32, any: bool) -> bool {
+    let fact = &facts[&pid];
+    let has_serving_worker = facts.iter().any(|(&other, worker)| {
+        worker.listens
+            && worker.program == fact.program
+            && above(facts, other).any(|master| master == pid)
+    });
+    match fact.evidence {
+        _ if fact.listens && any => true,
+        Evidence::Declares => fact.listens || fact.program != "grep",
+        Evidence::Hint => fact.listens || has_serving_worker,
+        Evidence::None => {
+            fact.listens
+                && above(facts, pid).any(|parent| facts[&parent].evidence == Evidence::Declares)
+        }
+    }
+}
+
+#[test]
+fn every_target_has_evidence_or_a_root_and_every_plain_service_is_a_target() {
+    let (mut roots, mut members) = (0, 0);
+    for seed in 0..3000 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let (host, facts) = random_host(&mut random);
+        let (any, tree) = (random.bool(), random.bool());
+        let query = Query {
+            ports: [8080].into(),
+            name: None,
+            any,
+            tree,
+        };
+        let plan = Plan::new(&host.snapshot, &query, Aim::Port(8080));
+        assert!(
+            plan.targets()
+                .all(|target| facts.contains_key(&target.process.id.pid.as_raw())),
+            "seed {seed}"
+        );
+        for (&pid, fact) in &facts {
+            let context = format!("seed {seed}, PID {pid}: {}", brief(&plan));
+            let is_barred = fact.program == "docker-proxy"
+                || (!fact.listens && (fact.is_foreign || fact.program == "deploy.sh"));
+            let Some(target) = plan.target(identity(pid)) else {
+                assert!(
+                    is_barred || !fact.listens || (!any && fact.evidence == Evidence::None),
+                    "{context}"
+                );
+                continue;
+            };
+            assert!(
+                !is_barred && !plan.spared.contains_key(&identity(pid)),
+                "{context}"
+            );
+            let root = target.root().pid.as_raw();
+            if root == pid {
+                assert!(may_be_root(&facts, pid, any), "{context}");
+                roots += 1;
+            } else {
+                let belongs = tree
+                    || fact.listens
+                    || fact.program == facts[&root].program
+                    || may_be_root(&facts, pid, any);
+                assert!(
+                    belongs && above(&facts, pid).any(|parent| parent == root),
+                    "{context}"
+                );
+                members += 1;
+            }
+        }
+    }
+    assert!(
+        roots > 3000 && members > 1000,
+        "{roots} roots, {members} members"
+    );
+}

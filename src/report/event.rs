@@ -1,0 +1,92 @@
+//! What happens during a run.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::Signal;
+
+use super::{Diagnosis, Fate, Report, Restarter};
+use crate::model::{Aim, Process};
+use crate::plan::{Doubt, Plan};
+
+/// Where events go. It never blocks.
+pub type Emit = Arc<dyn Fn(Event) + Send + Sync>;
+
+/// A target, with the ports that it matched.
+#[derive(Clone)]
+pub struct Subject {
+    pub process: Arc<Process>,
+    pub aims: Vec<Aim>,
+}
+
+/// When a wait shows that it is still going on.
+#[derive(Clone, Copy)]
+pub struct Rhythm {
+    pub first: Duration,
+    pub every: Duration,
+}
+
+/// The connections that are open on a port.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Traffic {
+    pub open: usize,
+    /// Those on which the client has spoken last. Absent where the kernel does not tell.
+    pub in_flight: Option<usize>,
+}
+
+/// Something for the output to tell.
+pub enum Event {
+    Planned(Plan),
+    Noticed {
+        aim: Aim,
+        notice: Notice,
+    },
+    Stopping {
+        subject: Subject,
+        step: Step,
+    },
+    /// The clock runs from `since`, and these are the targets still alive.
+    Waiting {
+        since: Instant,
+        timeout: Duration,
+        subjects: Vec<Subject>,
+    },
+    /// A beat of the rhythm, with the traffic of each port for which it is known.
+    Tick(BTreeMap<Aim, Traffic>),
+    Diagnosed(Diagnosis),
+    Finished(Report),
+}
+
+/// News of a process that is no target.
+pub enum Notice {
+    /// Nothing matches yet, and gstop waits for this process for `limit` at most.
+    Awaiting {
+        doubt: Doubt,
+        limit: Duration,
+    },
+    /// The process may still turn out to be the service.
+    GaveUp(Doubt),
+    /// A script has been stopped, and this child of it has not.
+    LeftRunning(Arc<Process>),
+    MayRestart(Restarter),
+}
+
+/// A step in the stop of one target.
+#[derive(Clone, Copy)]
+pub enum Step {
+    /// A root has connections and no listener, so its signal waits.
+    AlreadyDraining,
+    Asked(Signal),
+    /// The process ignores this signal; it got the fallback, if there is one.
+    Ignored {
+        signal: Signal,
+        fallback: Option<Signal>,
+    },
+    /// The last chance to learn why the process is stuck.
+    TimeoutIsNear {
+        left: Duration,
+    },
+    Killed,
+    Concluded(Fate),
+}

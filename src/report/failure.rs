@@ -1,0 +1,41 @@
+//! The ways in which a port is not stopped.
+
+use std::sync::Arc;
+
+use super::{Remedy, Restarter};
+use crate::model::{Process, Socket, User};
+
+/// A target that still runs.
+#[derive(Clone, Debug)]
+pub struct Survivor {
+    pub process: Arc<Process>,
+    /// Whether gstop would find it again once it has closed its sockets.
+    pub can_be_found: bool,
+}
+
+/// One cause of exit status 3.
+#[derive(Clone, Debug)]
+pub enum Failure {
+    Denied(Arc<Process>),
+    TimedOut(Survivor),
+    SurvivedKill(Arc<Process>),
+    /// gstop was interrupted: while this process was draining, or else before or after the stop.
+    Interrupted(Option<Survivor>),
+    /// gstop could not look at the host, for this reason.
+    ScanFailed(String),
+    CameBack {
+        process: Arc<Process>,
+        parent: Option<Arc<Process>>,
+        restarter: Option<Restarter>,
+    },
+    Held {
+        holder: Arc<Process>,
+        socket: Socket,
+        remedy: Remedy,
+    },
+    HeldByUnknown {
+        socket: Socket,
+        owner: Option<User>,
+        is_root: bool,
+    },
+}

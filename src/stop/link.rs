@@ -1,0 +1,54 @@
+//! Signals one target.
+
+use std::sync::Arc;
+
+use nix::sys::signal::Signal;
+
+use crate::plan::Target;
+use crate::report::{Step, Subject};
+use crate::sys::{self, Handle};
+
+/// What the loop needs to reach one target. Its state is in the schedule.
+pub struct Link {
+    pub subject: Subject,
+    pub handle: Handle,
+    /// The signals that it has got, but for SIGCONT.
+    pub sent: Vec<Signal>,
+}
+
+impl Link {
+    /// Takes a handle on the target.
+    pub fn to(target: &Target) -> Self {
+        let subject = Subject {
+            process: Arc::clone(&target.process),
+            aims: Vec::new(),
+        };
+        Self {
+            subject,
+            handle: Handle::open(target.process.id),
+            sent: Vec::new(),
+        }
+    }
+
+    /// Sends the polite signal, or SIGTERM if the process ignores that one.
+    pub fn ask(&mut self, signal: Signal) -> nix::Result<Step> {
+        let status = sys::status(self.subject.process.id.pid);
+        let ignores = |signal: Signal| status.as_ref().is_some_and(|status| status.ignores(signal));
+        let fallback = (ignores(signal) && !ignores(Signal::SIGTERM)).then_some(Signal::SIGTERM);
+        self.send(fallback.unwrap_or(signal))?;
+        // A suspended process runs no handler until it is continued.
+        let _ = self.handle.signal(Signal::SIGCONT);
+        Ok(if ignores(signal) {
+            Step::Ignored { signal, fallback }
+        } else {
+            Step::Asked(signal)
+        })
+    }
+
+    /// Sends a signal, and records it.
+    pub fn send(&mut self, signal: Signal) -> nix::Result<()> {
+        self.handle.signal(signal)?;
+        self.sent.push(signal);
+        Ok(())
+    }
+}

@@ -1,0 +1,225 @@
+//! The files in `/proc` that describe one process.
+
+use std::collections::BTreeSet;
+use std::ffi::CString;
+use std::fmt::Display;
+use std::fs;
+use std::io;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use nix::libc::{PF_FORKNOEXEC, PF_KTHREAD};
+use nix::sys::signal::kill;
+use rustix::fs::{AtFlags, readlinkat, statat};
+use rustix::time::{ClockId, clock_gettime};
+
+use super::procfs::{self, number};
+use crate::model::{Identity, Pid, Stat, Uid};
+use crate::sys::{Life, Status, Unit};
+
+// The fields of `stat`, by their numbers in proc_pid_stat(5).
+const STATE: usize = 3;
+const PARENT: usize = 4;
+const GROUP: usize = 5;
+const SESSION: usize = 6;
+const FLAGS: usize = 9;
+const THREADS: usize = 20;
+const START_TICK: usize = 22;
+const STACK: usize = 28;
+/// `USER_HZ` is 100 on every architecture that Rust runs on.
+const MILLISECONDS_A_TICK: u64 = 10;
+
+/// How a process began. `None` once it has exited; `PermissionDenied` if `hidepid` hides it.
+pub fn stat(pid: Pid) -> io::Result<Option<Life>> {
+    let now = Duration::try_from(clock_gettime(ClockId::Boottime)).unwrap_or_default();
+    let (is_readable, life) = procfs::with_file(format_args!("{pid}/stat"), |line| {
+        (!line.is_empty(), parse_stat(pid, line, now))
+    })?;
+    if !is_readable && kill(pid, None).is_ok() {
+        return Err(io::ErrorKind::PermissionDenied.into());
+    }
+    Ok(life)
+}
+
+fn parse_stat(pid: Pid, line: &[u8], since_boot: Duration) -> Option<Life> {
+    // The name before the fields may itself hold spaces and parentheses.
+    let after_name = line.rsplit(|&byte| byte == b')').next()?.trim_ascii();
+    let fields = after_name
+        .split(|&byte| byte == b' ')
+        .take(STACK)
+        .collect::<Vec<_>>();
+    let field = |position: usize| number::<u64>(fields.get(position - STATE)?);
+
+    let is_zombie = matches!(fields[0], b"Z" | b"X");
+    // A zombie whose other threads still run, or are still exiting, holds its sockets.
+    if is_zombie && field(THREADS)? <= 1 {
+        return None;
+    }
+    let (started, flags) = (field(START_TICK)?, field(FLAGS)?);
+    let own = Some(pid.as_raw() as u64);
+    Some(Life {
+        id: Identity { pid, started },
+        parent: Pid::from_raw(field(PARENT)? as i32),
+        is_kernel_thread: flags & PF_KTHREAD as u64 != 0,
+        has_lost_main_thread: is_zombie,
+        stat: Stat {
+            uptime: since_boot.saturating_sub(Duration::from_millis(started * MILLISECONDS_A_TICK)),
+            is_fork: flags & PF_FORKNOEXEC as u64 != 0,
+            is_runnable: matches!(fields[0], b"R" | b"D"),
+            leads_job: field(GROUP) == own && field(SESSION) != own,
+            stack: field(STACK).filter(|&address| address != 0),
+        },
+    })
+}
+
+/// Whose a process is and how it takes signals. `None` if it has gone or is hidden.
+pub fn status(pid: Pid) -> Option<Status> {
+    procfs::with_file(format_args!("{pid}/status"), |text| {
+        parse_status(&String::from_utf8_lossy(text))
+    })
+    .ok()?
+}
+
+fn parse_status(text: &str) -> Option<Status> {
+    let lines = text.lines().collect::<Vec<_>>();
+    let field = |name: &str| {
+        lines
+            .iter()
+            .find_map(|line| line.strip_prefix(name))
+            .map(str::split_whitespace)
+    };
+    let last_pid = |name: &str| field(name)?.last()?.parse().ok().map(Pid::from_raw);
+    let effective_id = |name: &str| field(name)?.nth(1)?.parse().ok();
+    let mask = |name: &str| u64::from_str_radix(field(name)?.next()?, 16).ok();
+
+    let process = last_pid("Tgid:")?;
+    let inner_pid = last_pid("NSpid:").unwrap_or(process);
+    let caught = mask("SigCgt:");
+    Some(Status {
+        name: field("Name:")?.next().unwrap_or_default().to_owned(),
+        process,
+        parent: last_pid("PPid:")?,
+        inner_pid,
+        user: Uid::from_raw(effective_id("Uid:")?),
+        group: effective_id("Gid:")?,
+        pending: mask("ShdPnd:").unwrap_or(0),
+        blocked: mask("SigBlk:").unwrap_or(0),
+        ignored: mask("SigIgn:").unwrap_or(0),
+        caught: caught.unwrap_or(0),
+        is_init: inner_pid.as_raw() == 1 && caught.is_some(),
+    })
+}
+
+/// Calls `parse` on the arguments, which have a NUL after each. This may block on the process.
+pub fn with_command_line<T>(pid: Pid, parse: impl FnOnce(&[u8]) -> T) -> io::Result<T> {
+    procfs::with_file(format_args!("{pid}/cmdline"), parse)
+}
+
+/// Calls `parse` on the variables, which have a NUL after each. This may block on the process.
+pub fn with_environment<T>(pid: Pid, parse: impl FnOnce(&[u8]) -> T) -> io::Result<T> {
+    procfs::with_file(format_args!("{pid}/environ"), parse)
+}
+
+/// A thread other than the main one. `/proc` takes its ID in place of a PID.
+pub fn other_thread(pid: Pid) -> Option<Pid> {
+    procfs::threads(pid)
+        .into_iter()
+        .find(|&thread| thread != pid)
+}
+
+/// The names of a process's threads, cut to 15 bytes.
+pub fn thread_names(pid: Pid) -> Vec<String> {
+    let names = procfs::threads(pid).into_iter().map(|thread| {
+        procfs::with_file(format_args!("{thread}/comm"), |name| {
+            String::from_utf8_lossy(name.trim_ascii_end()).into_owned()
+        })
+    });
+    names.flatten().collect()
+}
+
+/// The names of the files that a process has mapped. This may block on the process.
+pub fn mapped_files(pid: Pid) -> BTreeSet<String> {
+    let maps = fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
+    let maps = String::from_utf8_lossy(&maps);
+    let names = maps.lines().filter_map(|line| line.rsplit_once('/'));
+    names
+        .map(|(_, name)| name.trim_end_matches(" (deleted)").to_owned())
+        .collect()
+}
+
+/// Whether the process shows another network namespace than gstop's.
+pub fn in_other_network(pid: Pid) -> bool {
+    static OWN: LazyLock<Option<CString>> = LazyLock::new(|| network_link("self"));
+    match network_link(pid) {
+        Some(link) => OWN.as_ref().is_some_and(|own| *own != link),
+        None => tcp_inode(pid).is_some_and(|inode| Some(inode) != tcp_inode("self")),
+    }
+}
+
+fn network_link(process: impl Display) -> Option<CString> {
+    readlinkat(procfs::root(), format!("{process}/ns/net"), Vec::new()).ok()
+}
+
+/// Unlike the link, this inode is open to every user, and it too differs between namespaces.
+fn tcp_inode(process: impl Display) -> Option<u64> {
+    Some(
+        statat(
+            procfs::root(),
+            format!("{process}/net/tcp"),
+            AtFlags::empty(),
+        )
+        .ok()?
+        .st_ino,
+    )
+}
+
+/// The systemd service that the process belongs to.
+pub fn systemd_unit(pid: Pid) -> Option<Unit> {
+    const HIERARCHIES: [(&str, &str); 2] = [
+        (":name=systemd:", "/sys/fs/cgroup/systemd"),
+        ("0::", "/sys/fs/cgroup"),
+    ];
+    let groups = fs::read_to_string(format!("/proc/{pid}/cgroup")).ok()?;
+    let (mount, path) = HIERARCHIES.into_iter().find_map(|(marker, mount)| {
+        let (_, path) = groups.lines().find_map(|line| line.split_once(marker))?;
+        path.ends_with(".service").then_some((mount, path))
+    })?;
+    let members = fs::read(format!("{mount}{path}/cgroup.procs")).ok()?;
+    Some(Unit {
+        name: path.rsplit('/').next()?.to_owned(),
+        members: procfs::pids(&members).collect(),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_zombie_has_exited_only_with_its_last_thread() {
+        let life = |threads| {
+            let line = format!(
+                "7 (a) S 9 (b) Z 3 7 6 0 -1 64 0 0 0 0 1 2 0 0 20 0 {threads} 0 555 0 0 0 0 0 77 0\n"
+            );
+            parse_stat(Pid::from_raw(7), line.as_bytes(), Duration::from_secs(6))
+        };
+        assert!(life(1).is_none());
+        let Life {
+            id,
+            parent,
+            stat,
+            has_lost_main_thread,
+            ..
+        } = life(2).unwrap();
+        assert_eq!(
+            (
+                id.started,
+                parent.as_raw(),
+                stat.uptime.as_millis(),
+                stat.stack
+            ),
+            (555, 3, 450, Some(77))
+        );
+        assert!(has_lost_main_thread && stat.is_fork && stat.leads_job);
+    }
+}

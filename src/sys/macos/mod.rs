@@ -1,0 +1,98 @@
+//! macOS: kqueue for handles, libproc and sysctl for processes. What it lacks answers "no".
+
+mod process;
+mod tcp;
+
+use std::collections::BTreeSet;
+use std::io;
+use std::os::fd::{OwnedFd, RawFd};
+use std::os::unix::net::UnixStream;
+
+use anyhow::Result;
+use nix::sys::event::{EvFlags, EventFilter, FilterFlag, KEvent, Kqueue};
+use nix::sys::signal::Signal;
+use nix::unistd::{getpgid, getppid};
+
+pub use process::{stat, status, with_command_line, with_environment};
+pub use tcp::{Closings, connections, ephemeral_ports, held_sockets, socket_count, sockets};
+
+use super::Unit;
+use crate::model::Pid;
+
+/// There is nothing to check.
+pub fn prepare() -> Result<()> {
+    Ok(())
+}
+
+/// A descriptor that is readable once the process has exited, as a kqueue with an event is.
+pub fn watch(pid: Pid) -> Option<OwnedFd> {
+    let queue = Kqueue::new().ok()?;
+    let exit = KEvent::new(
+        pid.as_raw() as usize,
+        EventFilter::EVFILT_PROC,
+        EvFlags::EV_ADD,
+        FilterFlag::NOTE_EXIT,
+        0,
+        0,
+    );
+    queue.kevent(&[exit], &mut [], None).ok()?;
+    Some(queue.into())
+}
+
+/// A kqueue carries no signals.
+pub fn signal_through(_watch: &OwnedFd, _signal: Signal) -> bool {
+    false
+}
+
+/// The process group stands in for the pipes, if a shell has given gstop's pipeline its own.
+pub fn standard_pipes(pid: Pid) -> [Option<u64>; 3] {
+    let group = getpgid(Some(pid))
+        .ok()
+        .filter(|&group| getpgid(Some(getppid())) != Ok(group));
+    [group.map(|group| group.as_raw() as u64); 3]
+}
+
+/// Descriptors cannot be compared, so this is never certain.
+pub fn shares_none(
+    _pid: Pid,
+    _other: Pid,
+    _theirs: impl Iterator<Item = RawFd>,
+    _on_progress: impl Fn(),
+) -> bool {
+    false
+}
+
+/// There is one network.
+pub fn in_other_network(_pid: Pid) -> bool {
+    false
+}
+
+/// A process is read by its PID, whichever threads it has.
+pub fn other_thread(_pid: Pid) -> Option<Pid> {
+    None
+}
+
+/// Not read, so no JVM is seen to be shutting down.
+pub fn thread_names(_pid: Pid) -> Vec<String> {
+    Vec::new()
+}
+
+/// Not read, so no JVM is known to be HotSpot, and none is attached to.
+pub fn mapped_files(_pid: Pid) -> BTreeSet<String> {
+    BTreeSet::new()
+}
+
+/// There is no systemd.
+pub fn systemd_unit(_pid: Pid) -> Option<Unit> {
+    None
+}
+
+/// Only attaching needs this.
+pub fn act_as(_user: u32, _group: u32) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+/// Only attaching needs this.
+pub fn connect_to(_folder: &OwnedFd, _name: &str, _pid: Pid) -> io::Result<UnixStream> {
+    Err(io::ErrorKind::Unsupported.into())
+}

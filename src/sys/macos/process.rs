@@ -1,0 +1,133 @@
+//! What libproc and sysctl say about one process.
+
+use std::io;
+use std::ptr::null_mut;
+use std::time::{Duration, UNIX_EPOCH};
+
+use nix::errno::Errno;
+use nix::libc::{self, proc_bsdinfo};
+
+use crate::model::{Identity, Pid, Stat, Uid};
+use crate::sys::macos_formats::split_arguments;
+use crate::sys::{Life, Status};
+
+/// From sys/proc_info.h: the process has called `exec`.
+const PROC_FLAG_EXEC: u32 = 0x4000;
+
+/// How a process began. `None` once it has exited, or if it is another user's and gstop is not
+/// root.
+pub fn stat(pid: Pid) -> io::Result<Option<Life>> {
+    Ok(bsd_info(pid)?.map(|info| {
+        let started = info.pbi_start_tvsec * 1_000_000 + info.pbi_start_tvusec;
+        Life {
+            id: Identity { pid, started },
+            parent: Pid::from_raw(info.pbi_ppid as i32),
+            is_kernel_thread: pid.as_raw() == 0,
+            has_lost_main_thread: false,
+            stat: Stat {
+                uptime: (UNIX_EPOCH + Duration::from_micros(started))
+                    .elapsed()
+                    .unwrap_or_default(),
+                is_fork: info.pbi_flags & PROC_FLAG_EXEC == 0,
+                ..Stat::default()
+            },
+        }
+    }))
+}
+
+/// Whose a process is. libproc does not tell how it takes signals.
+pub fn status(pid: Pid) -> Option<Status> {
+    let info = bsd_info(pid).ok()??;
+    let name = info
+        .pbi_comm
+        .iter()
+        .map(|&byte| byte as u8)
+        .take_while(|&byte| byte != 0)
+        .collect::<Vec<_>>();
+    Some(Status {
+        name: String::from_utf8_lossy(&name).into_owned(),
+        process: pid,
+        parent: Pid::from_raw(info.pbi_ppid as i32),
+        inner_pid: pid,
+        user: Uid::from_raw(info.pbi_uid),
+        group: info.pbi_gid,
+        pending: 0,
+        blocked: 0,
+        ignored: 0,
+        caught: 0,
+        is_init: false,
+    })
+}
+
+/// Calls `parse` on the arguments, which have a NUL after each.
+pub fn with_command_line<T>(pid: Pid, parse: impl FnOnce(&[u8]) -> T) -> io::Result<T> {
+    Ok(parse(
+        split_arguments(&argument_area(pid)).unwrap_or_default().0,
+    ))
+}
+
+/// Calls `parse` on the variables, which have a NUL after each.
+pub fn with_environment<T>(pid: Pid, parse: impl FnOnce(&[u8]) -> T) -> io::Result<T> {
+    Ok(parse(
+        split_arguments(&argument_area(pid)).unwrap_or_default().1,
+    ))
+}
+
+fn bsd_info(pid: Pid) -> io::Result<Option<proc_bsdinfo>> {
+    let size = size_of::<proc_bsdinfo>() as i32;
+    // SAFETY: the structure is plain integers, and the call writes at most `size` bytes of it.
+    let (written, info) = unsafe {
+        let mut info = std::mem::zeroed::<proc_bsdinfo>();
+        (
+            libc::proc_pidinfo(
+                pid.as_raw(),
+                libc::PROC_PIDTBSDINFO,
+                0,
+                (&raw mut info).cast(),
+                size,
+            ),
+            info,
+        )
+    };
+    if written == size {
+        return Ok((info.pbi_status != libc::SZOMB).then_some(info));
+    }
+    match Errno::last() {
+        Errno::ESRCH | Errno::EPERM => Ok(None),
+        error => Err(error.into()),
+    }
+}
+
+/// Not from `sysinfo`, which loses count at an empty argument and reads on into the environment.
+fn argument_area(pid: Pid) -> Vec<u8> {
+    let mut name = [libc::CTL_KERN, libc::KERN_PROCARGS2, pid.as_raw()];
+    let (depth, mut size) = (name.len() as u32, 0);
+    // SAFETY: with no buffer, the call only writes the size that it needs.
+    if unsafe {
+        libc::sysctl(
+            name.as_mut_ptr(),
+            depth,
+            null_mut(),
+            &raw mut size,
+            null_mut(),
+            0,
+        )
+    } != 0
+    {
+        return Vec::new();
+    }
+    let mut area = vec![0; size];
+    // SAFETY: the call writes at most `size` bytes, which is the buffer's length.
+    let status = unsafe {
+        libc::sysctl(
+            name.as_mut_ptr(),
+            depth,
+            area.as_mut_ptr().cast(),
+            &raw mut size,
+            null_mut(),
+            0,
+        )
+    };
+    area.truncate(if status == 0 { size } else { 0 });
+    area
+}

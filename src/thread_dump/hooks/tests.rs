@@ -1,0 +1,179 @@
+use super::*;
+
+const LIFECYCLE: &str = "org.springframework.context.support.DefaultLifecycleProcessor.stop";
+const LOCK: &str = "(a java.util.concurrent.locks.ReentrantLock$NonfairSync)";
+
+/// A line that starts with a dash is a note on a lock, and any other is a frame.
+fn thread(name: &str, number: u32, lines: &[&str]) -> String {
+    let lines = lines.iter().map(|line| {
+        if line.starts_with('-') {
+            format!("\t{line}\n")
+        } else {
+            format!("\tat {line}\n")
+        }
+    });
+    format!(
+        "\"{name}\" #{number} prio=5 waiting\n   java.lang.Thread.State: WAITING\n{}\n",
+        String::from_iter(lines)
+    )
+}
+
+fn shutting_down(hook: &[&str], others: &[String]) -> Vec<String> {
+    let first = [
+        thread("Reference Handler", 2, &["java.lang.ref.Reference.run"]),
+        thread("Finalizer", 3, &["java.lang.ref.Finalizer.run"]),
+    ];
+    let last = [
+        thread(
+            "SIGTERM handler",
+            30,
+            &[
+                "java.lang.Thread.join",
+                "java.lang.ApplicationShutdownHooks.runHooks",
+            ],
+        ),
+        thread("closer", 12, hook),
+        thread("helper", 31, &["org.apache.Helper.run"]),
+    ];
+    [&first, others, &last].concat()
+}
+
+#[track_caller]
+fn only_hook(threads: &[String]) -> Hook {
+    let Hang::Hooks(mut hooks) = explain(&threads.concat()) else {
+        panic!("not shutting down")
+    };
+    assert_eq!(hooks.len(), 1, "{hooks:?}");
+    hooks.remove(0)
+}
+
+fn culprits(hook: &Hook) -> Vec<String> {
+    let culprits = hook.culprits.iter().map(|culprit| match culprit {
+        Culprit::Working { stack, others } => format!("{} +{others}", stack.thread),
+        Culprit::Owning { stack, lock } => format!("{} owns {lock}", stack.thread),
+    });
+    culprits.collect()
+}
+
+#[test]
+fn only_the_hook_is_named_in_either_order_of_threads() {
+    let frames = [
+        "java.lang.Thread.sleep",
+        "java.util.Timer.x",
+        "shop.Queue.flush",
+        "shop.Queue$$Lambda.run",
+        "java.lang.Thread.run",
+    ];
+    let mut threads = shutting_down(&frames, &[thread("worker", 20, &["shop.Worker.run"])]);
+    for _ in 0..2 {
+        let hook = only_hook(&threads);
+        assert_eq!(
+            (hook.stack.thread.as_str(), &hook.activity),
+            ("closer", &Activity::Running)
+        );
+        assert_eq!(
+            hook.stack.frames,
+            ["java.lang.Thread.sleep", "shop.Queue.flush"]
+        );
+        assert!(hook.culprits.is_empty());
+        threads.reverse();
+    }
+}
+
+#[test]
+fn the_destroy_method_is_named_however_deep_the_stack() {
+    let destroyer = "org.springframework.beans.factory.support.DisposableBeanAdapter.destroy";
+    let frames = [
+        "a.A.a",
+        "a.A.b",
+        "a.A.c",
+        "a.A.d",
+        "shop.Ledger.close",
+        "java.lang.reflect.Method.invoke",
+        destroyer,
+    ];
+    let hook = only_hook(&shutting_down(&frames, &[]));
+    assert_eq!(
+        hook.activity,
+        Activity::Destroying("shop.Ledger.close".into())
+    );
+    assert_eq!(hook.stack.frames, ["a.A.a", "a.A.b", "a.A.c"]);
+}
+
+#[test]
+fn a_drain_shows_the_threads_in_the_applications_code_with_requests_first() {
+    let request = [
+        "- waiting to lock <0x1> (a shop.Ledger)",
+        "shop.Orders.place",
+        "org.springframework.web.Servlet.service",
+    ];
+    let others = [
+        thread(
+            "idle",
+            20,
+            &["jdk.Unsafe.park", "org.apache.tomcat.Queue.take"],
+        ),
+        thread(
+            "audit",
+            21,
+            &["shop.Audit.run", "- locked <0x1> (a shop.Ledger)"],
+        ),
+        thread("http-1", 22, &request),
+        thread("http-2", 23, &request),
+    ];
+    let hook = only_hook(&shutting_down(
+        &["java.util.Latch.await", LIFECYCLE],
+        &others,
+    ));
+    assert_eq!(hook.activity, Activity::Draining);
+    assert_eq!(culprits(&hook), ["http-1 +1", "audit owns shop.Ledger"]);
+}
+
+#[test]
+fn the_owners_of_locks_are_followed_once_round_a_deadlock() {
+    let hook = [
+        "shop.A.close",
+        "- waiting to lock <0x1> (a shop.Ledger)",
+        &format!("- <0x2> {LOCK}"),
+    ];
+    let others = [
+        thread(
+            "waiter",
+            20,
+            &[
+                "java.lang.Object.wait",
+                "- waiting on <0x1> (a shop.Ledger)",
+                "- locked <0x1> (a shop.Ledger)",
+            ],
+        ),
+        thread(
+            "owner",
+            21,
+            &[
+                "shop.B.run",
+                &format!("- parking to wait for  <0x2> {LOCK}"),
+                "- locked <0x1> (a shop.Ledger)",
+            ],
+        ),
+    ];
+    let threads = shutting_down(&hook, &others);
+    assert_eq!(
+        culprits(&only_hook(&threads)),
+        ["owner owns shop.Ledger", "closer owns ReentrantLock"]
+    );
+    assert_eq!(
+        threads::parse(&threads.concat())
+            .iter()
+            .filter(|thread| thread.is_parked_on_lock())
+            .count(),
+        1
+    );
+}
+
+#[test]
+fn a_jvm_that_is_not_shutting_down_has_no_stuck_hook() {
+    assert!(matches!(
+        explain(&thread("main", 1, &["shop.Main.main"])),
+        Hang::NotShuttingDown
+    ));
+}

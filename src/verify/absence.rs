@@ -1,0 +1,196 @@
+//! Before gstop says that nothing runs, it looks again, and waits for whatever may be the service.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use crate::model::{Aim, Identity, Query, Snapshot};
+use crate::plan::{Doubt, Phase, Plan};
+use crate::report::{Emit, Event, Notice};
+use crate::scan::Scanner;
+use crate::sys;
+
+/// What starts this soon after the first look still counts as seen by it.
+const FIRST_LOOK_SLACK: Duration = Duration::from_millis(100);
+const FORK_PERIOD: Duration = Duration::from_millis(10);
+const START_PERIOD: Duration = Duration::from_millis(100);
+
+/// The plans of the first look or, if a port seems idle, of a second one: the service may have
+/// forked or run `exec` just as the first went by.
+pub fn first_plans(scanner: &mut Scanner<'_>, query: &Query) -> Result<(Snapshot, Vec<Plan>)> {
+    let mut snapshot = scanner.look()?;
+    let mut plans = Plan::for_each_aim(&snapshot, query);
+    if plans
+        .iter()
+        .any(|plan| !plan.has_targets() && plan.holdings.is_empty())
+    {
+        snapshot = scanner.steady_look()?;
+        plans = Plan::for_each_aim(&snapshot, query);
+    }
+    Ok((snapshot, plans))
+}
+
+/// Ports that are ready for their stop.
+pub enum Batch {
+    Matches(Vec<Plan>),
+    /// The targets are already shutting down. They are only waited for, and for this long.
+    Closing(Vec<Plan>, Duration),
+}
+
+/// Hands out the ports as matches appear on them, until none is in doubt.
+pub struct Search<'a> {
+    query: &'a Query,
+    emit: &'a Emit,
+    timeout: Duration,
+    began: Instant,
+    open: Vec<Vigil>,
+    closing: Vec<Plan>,
+    idle: Vec<Plan>,
+}
+
+impl<'a> Search<'a> {
+    /// Starts from the first plans, and waits for `timeout` at most.
+    pub fn new(plans: Vec<Plan>, query: &'a Query, timeout: Duration, emit: &'a Emit) -> Self {
+        let open = plans.into_iter().map(Vigil::new).collect();
+        Self {
+            query,
+            emit,
+            timeout,
+            began: Instant::now(),
+            open,
+            closing: Vec::new(),
+            idle: Vec::new(),
+        }
+    }
+
+    /// The next ports to stop. `snapshot` is the latest, and is replaced by those that this takes.
+    pub fn next_batch(
+        &mut self,
+        scanner: &mut Scanner<'_>,
+        snapshot: &mut Snapshot,
+    ) -> Result<Option<Batch>> {
+        loop {
+            let ready = self.review(snapshot);
+            if !ready.is_empty() {
+                return Ok(Some(Batch::Matches(ready)));
+            }
+            let Some(period) = self.open.iter().map(Vigil::period).min() else {
+                let closing = std::mem::take(&mut self.closing);
+                return Ok((!closing.is_empty()).then(|| Batch::Closing(closing, self.left())));
+            };
+            sys::wait(&[], period.min(self.left()));
+            *snapshot = scanner.look()?;
+        }
+    }
+
+    /// The plans of the ports on which nothing runs.
+    pub fn into_idle(self) -> Vec<Plan> {
+        self.idle
+    }
+
+    /// Closes the vigils that are over, and returns the plans that have a match.
+    fn review(&mut self, snapshot: &Snapshot) -> Vec<Plan> {
+        let mut ready = Vec::new();
+        for mut vigil in std::mem::take(&mut self.open) {
+            let plan = vigil
+                .first_plan
+                .take()
+                .unwrap_or_else(|| Plan::new(snapshot, self.query, vigil.aim));
+            for notice in vigil.update(&plan, snapshot, self.began.elapsed(), self.left()) {
+                (self.emit)(Event::Noticed {
+                    aim: vigil.aim,
+                    notice,
+                });
+            }
+            if !vigil.awaited.is_empty() {
+                self.open.push(vigil);
+                continue;
+            }
+            (self.emit)(Event::Planned(plan.clone()));
+            if plan.has_targets() {
+                ready.push(plan);
+            } else if vigil.closing.is_empty() {
+                self.idle.push(plan);
+            } else {
+                self.closing.push(plan.awaiting(vigil.closing.values()));
+            }
+        }
+        ready
+    }
+
+    fn left(&self) -> Duration {
+        self.timeout.saturating_sub(self.began.elapsed())
+    }
+}
+
+/// The wait on one port. Pure: time is an argument.
+pub(super) struct Vigil {
+    aim: Aim,
+    first_plan: Option<Plan>,
+    /// Those that may yet become a match.
+    pub(super) awaited: BTreeMap<Identity, Doubt>,
+    pub(super) closing: BTreeMap<Identity, Doubt>,
+    given_up: BTreeSet<Identity>,
+}
+
+impl Vigil {
+    pub(super) fn new(plan: Plan) -> Self {
+        Self {
+            aim: plan.aim,
+            first_plan: Some(plan),
+            awaited: BTreeMap::new(),
+            closing: BTreeMap::new(),
+            given_up: BTreeSet::new(),
+        }
+    }
+
+    /// Takes in the doubts of a new plan, and returns what there is to tell.
+    pub(super) fn update(
+        &mut self,
+        plan: &Plan,
+        snapshot: &Snapshot,
+        waited: Duration,
+        left: Duration,
+    ) -> Vec<Notice> {
+        let earlier = std::mem::take(&mut self.awaited);
+        let mut notices = Vec::new();
+        for doubt in &plan.doubts {
+            let process = &doubt.process;
+            let was_there = process.stat.uptime + FIRST_LOOK_SLACK >= waited;
+            let mut line = std::iter::once(process).chain(snapshot.ancestors(process));
+            if was_there || line.any(|process| earlier.contains_key(&process.id)) {
+                let earlier_phase = earlier.get(&process.id).map(|earlier| earlier.phase);
+                notices.extend(self.take_in(doubt.clone(), earlier_phase, left));
+            }
+        }
+        notices
+    }
+
+    fn take_in(
+        &mut self,
+        doubt: Doubt,
+        earlier_phase: Option<Phase>,
+        left: Duration,
+    ) -> Option<Notice> {
+        let (id, limit) = (doubt.process.id, doubt.left.min(left));
+        let is_news = if doubt.phase == Phase::Closing {
+            self.closing.insert(id, doubt.clone()).is_none()
+        } else if limit.is_zero() {
+            let is_news = doubt.phase == Phase::Starting && self.given_up.insert(id);
+            return is_news.then_some(Notice::GaveUp(doubt));
+        } else {
+            self.awaited.insert(id, doubt.clone());
+            earlier_phase != Some(doubt.phase)
+        };
+        is_news.then_some(Notice::Awaiting { doubt, limit })
+    }
+
+    fn period(&self) -> Duration {
+        let has_fork = self
+            .awaited
+            .values()
+            .any(|doubt| doubt.phase == Phase::Forked);
+        if has_fork { FORK_PERIOD } else { START_PERIOD }
+    }
+}

@@ -1,0 +1,193 @@
+//! What keeps a port from being clear. Pure.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::supervisors;
+use crate::model::{Aim, Identity, Kind, Process, Query, Snapshot, Socket, overlaps};
+use crate::plan::{Holding, Match, Plan, Reason, Role, Target};
+use crate::report::{Failure, Fate, PortReport, Remedy, Survivor};
+
+/// The targets that a stop has left alive.
+pub fn survivors(report: &PortReport) -> Vec<Failure> {
+    let is_denied = |id: Identity| report.fates.get(&id) == Some(&Fate::Denied);
+    let failures = report.plan.targets().filter_map(|target| {
+        let process = Arc::clone(&target.process);
+        match report.fates.get(&process.id) {
+            Some(Fate::Exited { .. } | Fate::Killed { .. }) => None,
+            Some(Fate::Denied) if target.role != Role::Root && is_denied(target.root()) => None,
+            Some(Fate::Denied) => Some(Failure::Denied(process)),
+            Some(Fate::TimedOut) => Some(Failure::TimedOut(survivor(target, report.plan.aim))),
+            Some(Fate::SurvivedKill) => Some(Failure::SurvivedKill(process)),
+            None => Some(Failure::Interrupted(Some(survivor(
+                target,
+                report.plan.aim,
+            )))),
+        }
+    });
+    failures.collect()
+}
+
+/// What would be in the way even if every process in `stopping` exited.
+pub fn predicted_failures(
+    plan: &Plan,
+    snapshot: &Snapshot,
+    stopping: &BTreeSet<Identity>,
+) -> Vec<Failure> {
+    let denied = plan.roots().filter(|root| !root.process.may_be_signalled);
+    let denied = denied
+        .map(|root| Failure::Denied(Arc::clone(&root.process)))
+        .collect::<Vec<_>>();
+    if !denied.is_empty() {
+        return denied;
+    }
+    sockets_in_the_way(plan, plan, snapshot, stopping)
+}
+
+/// What is in the way at a look after the stop.
+pub fn after_stop(plan: &Plan, later: &Snapshot, query: &Query) -> Vec<Failure> {
+    let on_own_evidence = Query {
+        any: false,
+        tree: false,
+        ports: BTreeSet::new(),
+        name: query.name.clone(),
+    };
+    let now = Plan::new(later, &on_own_evidence, plan.aim);
+    let returned = now
+        .roots()
+        .filter(|root| root.listens || !was_spared(plan, later, &root.process));
+    let returned = returned
+        .map(|root| came_back(plan, later, &root.process, false))
+        .collect::<Vec<_>>();
+    if !returned.is_empty() {
+        return returned;
+    }
+    sockets_in_the_way(plan, &now, later, &BTreeSet::new())
+}
+
+fn survivor(target: &Target, aim: Aim) -> Survivor {
+    let process = &target.process;
+    let can_be_found = match target.matched_by {
+        Match::Claim(source) if source.declares() => true,
+        Match::Name if aim == Aim::Name => true,
+        // A hint is enough for a JVM that is shutting down.
+        Match::Claim(_) | Match::Name => process.command.kind == Kind::Jvm,
+        _ => false,
+    };
+    Survivor {
+        process: Arc::clone(process),
+        can_be_found,
+    }
+}
+
+/// With the service gone, what was spared for standing beside it looks like the service.
+fn was_spared(plan: &Plan, later: &Snapshot, process: &Process) -> bool {
+    plan.spared.values().any(|spared| {
+        let has_subshells = spared.reason == Reason::Wrapper;
+        (spared.process.id == process.id || has_subshells)
+            && later.same_program(&spared.process, process)
+    })
+}
+
+/// One failure for each process that holds a socket of `now` where the service of `plan` was.
+fn sockets_in_the_way(
+    plan: &Plan,
+    now: &Plan,
+    snapshot: &Snapshot,
+    stopping: &BTreeSet<Identity>,
+) -> Vec<Failure> {
+    let mut named = BTreeSet::new();
+    let mut failures = Vec::new();
+    for holding in now
+        .holdings
+        .iter()
+        .filter(|holding| plan.aim != Aim::Name && blocks(&holding.socket, plan))
+    {
+        // The oldest holder is the master of any others.
+        let staying = holding
+            .holders
+            .iter()
+            .filter(|holder| !stopping.contains(&holder.id));
+        let holder = staying.min_by_key(|holder| holder.id.started);
+        if (holder.is_some() || holding.holders.is_empty())
+            && named.insert(holder.map(|holder| holder.id))
+        {
+            failures.push(match holder {
+                Some(holder) => held(plan, now, snapshot, holder, &holding.socket),
+                None => held_by_unknown(snapshot, holding),
+            });
+        }
+    }
+    failures
+}
+
+/// Where the service's address is not known, any socket may be in its way.
+fn blocks(socket: &Socket, plan: &Plan) -> bool {
+    plan.service_sockets().next().is_none()
+        || plan
+            .service_sockets()
+            .any(|own| overlaps(own.local, socket.local))
+}
+
+fn held(
+    plan: &Plan,
+    now: &Plan,
+    snapshot: &Snapshot,
+    holder: &Arc<Process>,
+    socket: &Socket,
+) -> Failure {
+    let is_new = plan.has_targets() && plan.holdings.iter().all(|old| old.socket.id != socket.id);
+    match remedy(now, snapshot, holder) {
+        Remedy::Name(_) | Remedy::Any | Remedy::Supervisor(_) if is_new => {
+            came_back(plan, snapshot, holder, true)
+        }
+        remedy => Failure::Held {
+            holder: Arc::clone(holder),
+            socket: socket.clone(),
+            remedy,
+        },
+    }
+}
+
+fn held_by_unknown(snapshot: &Snapshot, holding: &Holding) -> Failure {
+    let is_root = snapshot.own().is_some_and(|own| own.user.id.is_root());
+    Failure::HeldByUnknown {
+        socket: holding.socket.clone(),
+        owner: holding.owner.clone(),
+        is_root,
+    }
+}
+
+fn remedy(plan: &Plan, snapshot: &Snapshot, holder: &Arc<Process>) -> Remedy {
+    match plan.spared.get(&holder.id).map(|spared| spared.reason) {
+        Some(Reason::Manager) => supervisors::release(snapshot, holder),
+        Some(Reason::Undeclared) | None => {
+            match supervisors::supervisor(snapshot, holder, plan.aim) {
+                Some(supervisor) => Remedy::Supervisor(supervisor),
+                None => name_to_give(holder).map_or(Remedy::Any, Remedy::Name),
+            }
+        }
+        Some(reason) => Remedy::ByHand(reason),
+    }
+}
+
+/// The name that would make a JVM match. It is safer than `--any`, which stops whoever is there.
+fn name_to_give(holder: &Process) -> Option<String> {
+    let name = holder.command.script_name()?;
+    (holder.command.kind == Kind::Jvm && holder.declared_port().is_none()).then(|| name.to_owned())
+}
+
+fn came_back(plan: &Plan, snapshot: &Snapshot, process: &Arc<Process>, needs_any: bool) -> Failure {
+    // An inner script comes and goes with the service. The loop is in one as old as the stopped
+    // instance.
+    let earlier = plan.roots().map(|root| &root.process).chain(snapshot.own());
+    let since = earlier.map(|earlier| earlier.id.started).min();
+    let looping = supervisors::launchers(snapshot, process, plan.aim)
+        .find(|launcher| Some(launcher.id.started) <= since);
+    Failure::CameBack {
+        process: Arc::clone(process),
+        parent: snapshot.parent(process).cloned(),
+        restarter: supervisors::supervisor(snapshot, process, plan.aim)
+            .or_else(|| Some(supervisors::script(snapshot, looping?, needs_any))),
+    }
+}

@@ -1,0 +1,198 @@
+//! Watches the connections during a stop, to count lost requests and to feed the live line.
+//!
+//! It only observes. The count needs a list of the connections at the signal. On most hosts that
+//! takes a tenth of a millisecond, and is made just before it. Where it would delay the signal it
+//! is made just after, and the kernel's coarse times tell which requests had come before.
+
+mod ledger;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use crate::model::{Aim, Connection};
+use crate::plan::Plan;
+use crate::report::{Emit, Event, Requests, Rhythm, Traffic};
+use crate::sys::{self, Closings};
+use ledger::Ledger;
+
+/// The kernel tells of a closing from a queue of its own, so the word may come after the exit.
+const CLOSING_DELAY: Duration = Duration::from_millis(100);
+
+/// The kernel walks all its sockets for a list, and this many take it well under a millisecond.
+const FEW_SOCKETS: usize = 2000;
+
+/// The watch over the ports of one stop.
+pub struct Watch(Arc<Mutex<Books>>);
+
+struct Books {
+    ledgers: BTreeMap<Aim, Ledger>,
+    ports: BTreeSet<u16>,
+    /// Dropped once it can tell nothing more, since it tells of every socket on the host.
+    closings: Option<Arc<Closings>>,
+    can_count: bool,
+    signalled: Instant,
+    has_listed: bool,
+    /// Whether the first list was made before the signal, and so has every request that counts.
+    is_list_exact: bool,
+    is_over: bool,
+}
+
+impl Watch {
+    /// Call this just before the first signal: a connection may close at once.
+    pub fn new(plans: &[Plan]) -> Self {
+        let closings = Closings::subscribe().ok().map(Arc::new);
+        let mut books = Books {
+            ledgers: plans
+                .iter()
+                .map(|plan| (plan.aim, Ledger::new(plan.addresses())))
+                .collect(),
+            ports: plans
+                .iter()
+                .flat_map(Plan::addresses)
+                .map(|address| address.port())
+                .collect(),
+            can_count: closings.is_some(),
+            closings,
+            signalled: Instant::now(),
+            has_listed: false,
+            is_list_exact: false,
+            is_over: false,
+        };
+        if sys::socket_count().is_some_and(|count| count <= FEW_SOCKETS) {
+            books.list_first(Duration::ZERO);
+            books.is_list_exact = true;
+        }
+        Self(Arc::new(Mutex::new(books)))
+    }
+
+    /// Starts to follow the connections, and to send a tick at each beat of `rhythm`.
+    pub fn start(&self, signalled: Instant, rhythm: Option<Rhythm>, emit: &Emit) {
+        lock(&self.0).signalled = signalled;
+        let (books, emit) = (Arc::clone(&self.0), Arc::clone(emit));
+        // Without the thread, `finish` counts what the kernel has kept.
+        let _ = thread::Builder::new().spawn(move || follow(&books, rhythm, &emit));
+    }
+
+    /// What became of the requests, for each port for which gstop can tell.
+    pub fn finish(self) -> BTreeMap<Aim, Requests> {
+        let mut books = lock(&self.0);
+        books.is_over = true;
+        if !books.can_count {
+            return BTreeMap::new();
+        }
+        books.catch_up();
+        let open = if books.pending().next().is_some() {
+            books.await_closings()
+        } else {
+            BTreeSet::new()
+        };
+        let totals = books
+            .ledgers
+            .iter()
+            .filter_map(|(&aim, ledger)| Some((aim, ledger.total(&open)?)));
+        totals.filter(|_| books.can_count).collect()
+    }
+}
+
+fn follow(shared: &Mutex<Books>, rhythm: Option<Rhythm>, emit: &Emit) {
+    let mut next_tick = rhythm.map_or(Duration::MAX, |rhythm| rhythm.first);
+    loop {
+        let mut books = lock(shared);
+        if books.is_over {
+            return;
+        }
+        books.catch_up();
+        let now = books.signalled.elapsed();
+        if let Some(rhythm) = rhythm
+            && now >= next_tick
+        {
+            emit(Event::Tick(books.traffic()));
+            next_tick = rhythm.every * (now.div_duration_f64(rhythm.every) as u32 + 1);
+        }
+        if (books.is_list_exact || now > CLOSING_DELAY) && books.pending().next().is_none() {
+            books.closings = None;
+        }
+        let pause = next_tick.saturating_sub(books.signalled.elapsed());
+        let closings = books.closings.clone();
+        drop(books);
+        match closings {
+            Some(closings) => closings.wait(pause),
+            None => thread::sleep(pause),
+        }
+    }
+}
+
+fn lock(books: &Mutex<Books>) -> MutexGuard<'_, Books> {
+    books.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Books {
+    /// Lists the connections if that has not been done, and takes the closings that have come.
+    fn catch_up(&mut self) {
+        self.list_first(self.signalled.elapsed());
+        while let Some(closing) = self.closings.as_ref().and_then(|closings| closings.next()) {
+            self.record(&closing, self.signalled.elapsed());
+        }
+    }
+
+    fn list_first(&mut self, at: Duration) {
+        if self.can_count && !std::mem::replace(&mut self.has_listed, true) {
+            self.can_count = self.list(at).is_some();
+        }
+    }
+
+    fn list(&mut self, at: Duration) -> Option<Vec<Connection>> {
+        if self.ports.is_empty() {
+            return None;
+        }
+        let connections = sys::connections(&self.ports).ok()?;
+        for connection in &connections {
+            self.record(connection, at);
+        }
+        Some(connections)
+    }
+
+    fn record(&mut self, connection: &Connection, at: Duration) {
+        for ledger in self.ledgers.values_mut() {
+            if !self.is_list_exact {
+                ledger.open(connection, at);
+            }
+            ledger.settle(connection, at);
+        }
+    }
+
+    fn traffic(&mut self) -> BTreeMap<Aim, Traffic> {
+        let Some(connections) = self.list(self.signalled.elapsed()) else {
+            return BTreeMap::new();
+        };
+        self.ledgers
+            .iter()
+            .filter_map(|(&aim, ledger)| Some((aim, ledger.traffic(&connections)?)))
+            .collect()
+    }
+
+    /// Waits for word of the pending connections that have gone, and returns those that are open.
+    fn await_closings(&mut self) -> BTreeSet<u64> {
+        let connections = self.list(self.signalled.elapsed()).unwrap_or_default();
+        let open = connections
+            .iter()
+            .filter(|connection| !connection.is_closed)
+            .map(|connection| connection.cookie)
+            .collect::<BTreeSet<_>>();
+        let began = Instant::now();
+        while self.pending().any(|cookie| !open.contains(&cookie))
+            && let Some(left) = CLOSING_DELAY.checked_sub(began.elapsed())
+            && let Some(closings) = &self.closings
+        {
+            closings.wait(left);
+            self.catch_up();
+        }
+        open
+    }
+
+    fn pending(&self) -> impl Iterator<Item = u64> {
+        self.ledgers.values().flat_map(Ledger::pending)
+    }
+}

@@ -1,0 +1,306 @@
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use super::absence::Vigil;
+use super::last_look::outwait_closing_sockets;
+use super::{obstacles, restarters, supervisors};
+use crate::model::SocketState::Listening;
+use crate::model::{Aim, Pid};
+use crate::report::{Failure, Notice, Remedy, StopCommand};
+use crate::testing::{GSTOP, Host, PORT, identity, settings, user};
+
+const APP: &str = "java|-jar|app.jar|--server.port=8080";
+const HINTED: &str = "SERVER_PORT=8080 ; java|-jar|app.jar";
+
+fn after_stop(before: &Host, after: &Host) -> Vec<Failure> {
+    obstacles::after_stop(
+        &before.plan("8080"),
+        &after.snapshot,
+        &settings("8080").query,
+    )
+}
+
+#[test]
+fn a_listener_is_in_the_way_only_where_it_overlaps() {
+    for (service, other, is_in_the_way) in [
+        (Some("127.0.0.1"), "127.0.0.2", false),
+        (Some("127.0.0.1"), "[::1]", false),
+        (Some("[::ffff:127.0.0.1]"), "127.0.0.1", true),
+        (Some("127.0.0.1"), "[::]", true),
+        (Some("0.0.0.0"), "127.0.0.2", true),
+        (None, "127.0.0.2", true),
+    ] {
+        let (mut before, mut after) = (Host::new(), Host::new());
+        for host in [&mut before, &mut after] {
+            host.add(20, 1, "nginx")
+                .hold(20, Listening, &format!("{other}:{PORT}"));
+        }
+        before.add(10, 1, APP);
+        if let Some(address) = service {
+            before.hold(10, Listening, &format!("{address}:{PORT}"));
+        }
+        let predicted = obstacles::predicted_failures(
+            &before.plan("8080"),
+            &before.snapshot,
+            &[identity(10)].into(),
+        );
+        for failures in [after_stop(&before, &after), predicted] {
+            assert_eq!(
+                matches!(failures[..], [Failure::Held { .. }]),
+                is_in_the_way,
+                "{service:?} {other}"
+            );
+            assert_eq!(failures.len(), usize::from(is_in_the_way));
+        }
+    }
+}
+
+#[test]
+fn what_was_spared_has_not_come_back_unless_it_has_become_the_service() {
+    let mut before = Host::new();
+    before
+        .add(10, 1, "bash|start.sh|--server.port=8080")
+        .add(11, 10, "app|--server.port=8080")
+        .listen(11);
+    before.add_with(12, 1, "app|--server.port=8080", |process| {
+        process.in_other_network = true
+    });
+    for (pid, line, is_back) in [
+        (10, "bash|start.sh|--server.port=8080", false),
+        (20, "bash|start.sh|--server.port=8080", false),
+        (10, APP, true),
+        (20, "app|--server.port=8080", true),
+    ] {
+        let failures = after_stop(&before, Host::new().add(pid, 1, line));
+        assert_eq!(
+            matches!(failures[..], [Failure::CameBack { .. }]),
+            is_back,
+            "{pid} {line}"
+        );
+    }
+}
+
+#[test]
+fn the_script_to_end_is_the_loop_and_not_one_that_it_started_again() {
+    let (mut before, mut after) = (Host::new(), Host::new());
+    before
+        .add(10, 1, "bash|loop.sh")
+        .add(11, 10, "bash|inner.sh")
+        .add(12, 11, APP);
+    // The new inner script is as old as gstop, as when both start within one clock tick.
+    after
+        .add(10, 1, "bash|loop.sh")
+        .add_with(1000, 10, "bash|inner.sh", |script| script.id.started = 999);
+    let failures = after_stop(&before, after.add(1001, 1000, APP));
+    let [
+        Failure::CameBack {
+            restarter: Some(restarter),
+            ..
+        },
+    ] = &failures[..]
+    else {
+        panic!("{failures:?}")
+    };
+    assert_eq!(restarter.process.id, identity(10));
+}
+
+#[test]
+fn only_a_jvm_that_a_name_would_match_is_offered_one() {
+    for (line, name) in [
+        ("java|-jar|app.jar", Some("app.jar")),
+        ("java|-jar|app.jar|--server.port=1", None),
+        ("node|app.js", None),
+    ] {
+        let mut host = Host::new();
+        host.add(10, 1, line).listen(10);
+        match (&after_stop(&host, &host)[..], name) {
+            (
+                [
+                    Failure::Held {
+                        remedy: Remedy::Name(given),
+                        ..
+                    },
+                ],
+                Some(name),
+            ) => assert_eq!(given, name),
+            (
+                [
+                    Failure::Held {
+                        remedy: Remedy::Any,
+                        ..
+                    },
+                ],
+                None,
+            ) => {}
+            (failures, _) => panic!("{line}: {failures:?}"),
+        }
+    }
+}
+
+#[test]
+fn a_socket_with_no_holder_is_waited_for_if_gstop_should_have_seen_one() {
+    let mut host = Host::new();
+    host.hold(77, Listening, "0.0.0.0:8080");
+    let closing = host.snapshot.sockets[0].id;
+    let checks = |host: &Host| {
+        let mut count = 0;
+        let open_now = || {
+            count += 1;
+            Ok(if count < 3 {
+                [closing, 5].into()
+            } else {
+                BTreeSet::from([5])
+            })
+        };
+        (
+            outwait_closing_sockets(&host.snapshot, open_now).unwrap(),
+            count,
+        )
+    };
+    assert_eq!(checks(&host), (true, 3));
+    assert_eq!(
+        checks(host.change(GSTOP, |gstop| gstop.user = user(1000))),
+        (false, 0)
+    );
+    assert_eq!(
+        checks(
+            host.change(GSTOP, |gstop| gstop.user = user(0))
+                .add(77, 1, "app")
+        ),
+        (false, 0)
+    );
+}
+
+fn command_for(supervisor: i32, line: &str, variables: &str) -> Option<Option<StopCommand>> {
+    let mut host = Host::new();
+    host.add(supervisor, 0, line)
+        .add(20, supervisor, &format!("{variables} ; bash|start.sh"))
+        .add(21, 20, APP);
+    if variables == "unit" {
+        host.snapshot
+            .units
+            .insert(Pid::from_raw(20), "a.service".to_owned());
+    }
+    supervisors::supervisor(&host.snapshot, host.get(21), Aim::Port(PORT))
+        .map(|found| found.command)
+}
+
+#[test]
+fn a_supervisors_command_is_given_only_where_it_is_certain() {
+    const PM2: &str = "PM2 v6: God Daemon";
+    const NAMED: &str = "SUPERVISOR_GROUP_NAME=all|SUPERVISOR_PROCESS_NAME=all";
+    let pm2 = |app: &str| {
+        Some(Some(StopCommand::Pm2 {
+            app: app.to_owned(),
+            home: None,
+        }))
+    };
+    assert_eq!(
+        command_for(1, "systemd", "unit"),
+        Some(Some(StopCommand::Systemd {
+            unit: "a.service".into()
+        }))
+    );
+    assert_eq!(command_for(10, PM2, "name=orders|pm_id=3"), pm2("orders"));
+    assert_eq!(command_for(10, PM2, "name=all|pm_id=3"), pm2("3"));
+    assert_eq!(
+        command_for(10, PM2, r#"pm2_env={"name":"7","pm_id":3}"#),
+        pm2("3")
+    );
+    assert_eq!(command_for(10, PM2, ""), Some(None));
+    let supervisord = StopCommand::Supervisord {
+        name: "all:all".into(),
+        config: Some("a.conf".into()),
+    };
+    assert_eq!(
+        command_for(10, "python3|supervisord|-c|a.conf", NAMED),
+        Some(Some(supervisord))
+    );
+
+    // Orphans, which these have only adopted.
+    assert_eq!(command_for(1, "systemd", ""), None);
+    assert_eq!(command_for(10, "systemd|--user", ""), None);
+    assert_eq!(command_for(1, "python3|supervisord", NAMED), None);
+}
+
+#[test]
+fn the_suspects_are_launchers_and_a_parent_of_the_same_program() {
+    for (parent, expected) in [
+        ("bash|start.sh|--server.port=8080", Some((1000, true))),
+        ("bash|start.sh", Some((100, true))),
+        ("node|/usr/bin/nodemon|app.js", Some((100, true))),
+        ("node|app.js", Some((1000, false))),
+        ("bash", None),
+        ("tmux|new|--server.port=8080", None),
+        ("node|runner.js", None),
+    ] {
+        let mut host = Host::new();
+        host.add(10, 1, parent)
+            .add(11, 10, "node|app.js")
+            .listen(11);
+        let suspects = restarters::suspects(&[host.plan("--any 8080")], &host.snapshot);
+        let seen = suspects.iter().map(|suspect| {
+            (
+                suspect.grace.as_millis(),
+                suspect.restarter.command.is_some(),
+            )
+        });
+        assert_eq!(Vec::from_iter(seen), Vec::from_iter(expected), "{parent}");
+    }
+}
+
+/// Updates the vigil `waited` seconds into a wait of 90, and returns what it tells and whom it
+/// awaits.
+fn watch(vigil: &mut Vigil, host: &Host, waited: u64) -> (Vec<&'static str>, Vec<i32>) {
+    let events = vigil.update(
+        &host.plan("8080"),
+        &host.snapshot,
+        Duration::from_secs(waited),
+        Duration::from_secs(90 - waited),
+    );
+    let told = events.iter().map(|event| {
+        if matches!(event, Notice::GaveUp(_)) {
+            "gave up"
+        } else {
+            "awaiting"
+        }
+    });
+    (
+        told.collect(),
+        vigil.awaited.keys().map(|id| id.pid.as_raw()).collect(),
+    )
+}
+
+#[test]
+fn a_vigil_follows_what_it_first_saw_and_their_children_and_names_whom_it_gives_up() {
+    let mut host = Host::new();
+    host.add(10, 1, HINTED).age(10, 50_000);
+    let mut vigil = Vigil::new(host.plan("8080"));
+    assert_eq!(watch(&mut vigil, &host, 0), (vec!["awaiting"], vec![10]));
+    host.add(11, 10, HINTED)
+        .age(11, 0)
+        .add(12, 1, HINTED)
+        .age(12, 0);
+    assert_eq!(
+        watch(&mut vigil, &host, 5),
+        (vec!["awaiting"], vec![10, 11])
+    );
+    host.add(10, 1, HINTED).age(10, 60_000);
+    assert_eq!(watch(&mut vigil, &host, 10), (vec!["gave up"], vec![11]));
+    assert_eq!(watch(&mut vigil, &host, 11), (vec![], vec![11]));
+    assert_eq!(watch(&mut vigil, &host, 90), (vec!["gave up"], vec![]));
+}
+
+#[test]
+fn a_vigil_remembers_a_closing_jvm_and_tells_of_it_once() {
+    let mut host = Host::new();
+    host.add(10, 1, HINTED)
+        .snapshot
+        .shutting_down
+        .insert(Pid::from_raw(10));
+    let mut vigil = Vigil::new(host.plan("8080"));
+    assert_eq!(watch(&mut vigil, &host, 0), (vec!["awaiting"], vec![]));
+    assert_eq!(watch(&mut vigil, &host, 1), (vec![], vec![]));
+    watch(&mut vigil, &Host::new(), 2);
+    assert_eq!(Vec::from_iter(vigil.closing.into_keys()), [identity(10)]);
+}

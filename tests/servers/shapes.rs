@@ -1,0 +1,207 @@
+//! Servers in the shapes and states that a simpler rule would get wrong.
+
+use crate::support::*;
+use crate::{Server, fixtures};
+
+#[test]
+#[ignore = "needs root and Node"]
+fn a_node_cluster_drains_past_half_the_timeout() {
+    on_private_host(|| {
+        for (argument, flags) in [("--server.port=8080", ""), ("", "--any")] {
+            let server = Server::start(format!("exec node cluster.js {argument}"));
+            server.process.until_says("worker ready", 3);
+            let requests = server.slow_requests(15);
+            let stopping = start_gstop(format!("{flags} --json -t 9 8080"));
+            stopping.until_says("15 requests in flight, 0 idle", 1);
+            server.release();
+            assert!(
+                requests
+                    .into_iter()
+                    .all(|request| request.status() == Some(200))
+            );
+            let run = stopping
+                .finish()
+                .exits(0)
+                .says("15 requests in flight got an answer");
+            assert_eq!(run.signalled(), [server.process.pid()]);
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs root and Node"]
+fn a_second_gstop_waits_for_a_node_server_that_is_draining() {
+    on_private_host(|| {
+        for (script, flags) in [
+            ("exec node once.js --server.port=8080", ""),
+            ("SERVER_PORT=8080 exec node once.js", ""),
+            ("exec node once.js", "--any"),
+            ("exec node once.js", "--name once.js"),
+        ] {
+            let server = Server::start(script);
+            let request = server.slow_requests(1).remove(0);
+            gstop(format!("{flags} --no-kill -t 0 8080")).exits(3);
+            server.process.until_says("draining", 1);
+            let again = start_gstop(format!("{flags} 8080"));
+            again.until_says("already draining", 1);
+            server.release();
+            assert_eq!(request.status(), Some(200));
+            again.finish().exits(0).never_says("sent SIG");
+            server.process.finish().exits(0).prints("cleaned up");
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs root and Node"]
+fn a_hint_in_a_busy_worker_does_not_make_its_cluster_the_service() {
+    on_private_host(|| {
+        let server = Server::start(r#"WORKER_ENV='{"SERVER_PORT": 8080}' exec node cluster.js"#);
+        let request = server.slow_requests(1).remove(0);
+        assert!(gstop("--json -t 1h 8080").exits(3).signalled().is_empty());
+        server.release();
+        assert_eq!(request.status(), Some(200));
+    });
+}
+
+#[test]
+#[ignore = "needs root and Node"]
+fn an_env_file_is_not_the_script() {
+    on_private_host(|| {
+        let folder = fixtures();
+        folder.write("a.env", "A=1");
+        folder.write(
+            "deploy.js",
+            "require('child_process').execSync('gstop -v 8080', {stdio: 'inherit'})",
+        );
+        let server = Server::start_in(
+            folder,
+            "exec node --env-file a.env cluster.js --server.port=8080",
+        );
+        server.process.until_says("worker ready", 3);
+        let run = server
+            .run("exec node --env-file a.env deploy.js")
+            .exits(0)
+            .never_says("callers");
+        assert_eq!(run.stdout.matches("stopped node cluster.js").count(), 4);
+    });
+}
+
+#[test]
+#[ignore = "needs root and Python"]
+fn an_idle_pool_that_inherited_a_closed_connection_is_asked_at_once() {
+    on_private_host(|| {
+        let server = Server::start("exec python3 pool.py --server.port=8080");
+        assert_eq!(gstop("--json -t 1h 8080").exits(0).signalled().len(), 3);
+        assert!(server.port.is_free());
+    });
+}
+
+#[test]
+#[ignore = "needs root and gunicorn"]
+fn a_master_with_no_evidence_is_never_signalled_and_its_respawn_is_exit_3() {
+    on_private_host(|| {
+        let server = Server::start("exec gunicorn -w 1 -b :8080 --reuse-port shop:wsgi");
+        let run = gstop("--json --any --settle 1m 8080")
+            .exits(3)
+            .says("came back")
+            .prints(r#""may_restart":true"#);
+        assert!(!run.signalled().contains(&server.process.pid()) && server.process.is_running());
+    });
+}
+
+#[test]
+#[ignore = "needs root and uvicorn"]
+fn a_reloader_that_only_keeps_the_port_bound_is_stopped() {
+    on_private_host(|| {
+        let folder = fixtures();
+        folder.write("broken.py", "def (");
+        let reloader = Started::new(&mut crate::shell_in(
+            &folder,
+            "exec uvicorn --reload --port 8080 broken:app",
+        ));
+        reloader.until_says("SyntaxError", 1);
+        gstop("8080").exits(3).says("is bound to 127.0.0.1:8080");
+        gstop("--any 8080")
+            .exits(0)
+            .prints(format!("uvicorn (PID {})", reloader.pid()));
+        assert!(!reloader.is_running());
+    });
+}
+
+#[test]
+#[ignore = "needs root and nginx"]
+fn an_nginx_daemon_that_is_already_draining_keeps_its_request() {
+    on_private_host(|| {
+        let server =
+            Server::start("(PORT=8081 node plain.js &); nginx -e stderr -p $PWD -c nginx.conf");
+        assert_eq!(gstop("--list --any 8080").stdout.lines().count(), 2);
+        let request = server.slow_requests(1).remove(0);
+        gstop("--any --no-kill -t 0.5 8080")
+            .exits(3)
+            .says("sent SIGQUIT");
+        let again = start_gstop("--any 8080");
+        again.until_says("already draining", 1);
+        server.release();
+        assert_eq!(request.status(), Some(200));
+        again.finish().exits(0).never_says("warning");
+    });
+}
+
+#[test]
+#[ignore = "needs root and Streamlit"]
+fn streamlit_declares_its_port_with_a_space() {
+    on_private_host(|| {
+        let options =
+            "--server.address 127.0.0.1 --server.headless true --browser.gatherUsageStats false";
+        let server = Server::start(format!(
+            "touch page.py; exec streamlit run page.py --server.port 8080 {options}"
+        ));
+        gstop("8080")
+            .exits(0)
+            .prints("streamlit (PID")
+            .never_says("SIGKILL");
+        server.process.finish().prints("Stopping");
+    });
+}
+
+#[test]
+#[ignore = "needs root, Node and tmux"]
+fn tmux_does_not_vouch_for_an_undeclared_listener() {
+    on_private_host(|| {
+        let _server =
+            Server::start("tmux -S socket new -d sh -c 'exec node plain.js' --server.port=8080");
+        gstop("8080").exits(3).says("--any");
+        gstop("--any 8080").exits(0).prints("node plain.js");
+    });
+}
+
+#[test]
+#[ignore = "needs root, Python, PHP, fish, Java and Node"]
+fn no_interpreters_secret_is_printed() {
+    on_private_host(|| {
+        let folder = fixtures();
+        folder.write(
+            "srv.py",
+            "import time; print('0 ready', flush=True); time.sleep(600)",
+        );
+        folder.write("srv.php", "<?php echo \"0 ready\\n\"; sleep(600);");
+        folder.write("Srv.java", "class Srv { public static void main(String[] a) throws Exception { System.out.println(\"0 ready\"); Thread.sleep(600000); } }");
+        folder.write("options", "srv.jar");
+        for script in [
+            "exec python3 -msrv --password hunter2 --server.port=8080",
+            "exec php --define k=hunter2 srv.php --server.port=8080",
+            "exec fish --command 'echo 0 ready; sleep 600; echo hunter2' -- --server.port=8080",
+            "javac Srv.java && jar cfe srv.jar Srv Srv.class && exec java -jar @options hunter2 --server.port=8080",
+            "exec node -e 'process.title = \"https://host/hunter2 --server.port=8080\"; console.log(\"0 ready\"); setTimeout(() => {}, 6e5)'",
+        ] {
+            let process = Started::new(&mut crate::shell_in(&folder, script)).ready(1);
+            for flags in ["--list", "-v --json"] {
+                gstop(format!("{flags} 8080"))
+                    .exits(0)
+                    .prints(process.pid())
+                    .never_says("hunter2");
+            }
+        }
+    });
+}

@@ -1,0 +1,92 @@
+//! A running copy of the app in tests/spring/app.
+
+use std::time::Duration;
+
+use crate::support::*;
+
+pub const REFUSED: &str = "connection refused";
+
+pub struct App {
+    pub process: Started,
+    pub folder: Folder,
+    pub port: Port,
+}
+
+impl App {
+    /// `script` finds the port in `$P`, and the Boot 3 Tomcat jar in `$JAR`.
+    pub fn launch(script: &str) -> Self {
+        let (folder, port) = (Folder::new(), Port::new());
+
+        let mut shell = bash(script);
+        shell
+            .current_dir(folder.path(""))
+            .env("P", port.to_string())
+            .env("JAR", jar("tomcat", BOOT_3));
+        let process =
+            Started::new(shell.env("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -Xmx200m"));
+        Self {
+            process,
+            folder,
+            port,
+        }
+    }
+
+    /// Returns once the app has started.
+    pub fn new(script: &str) -> Self {
+        let app = Self::launch(script);
+        app.process.until_says("Started App", 1);
+        app
+    }
+
+    pub fn slow_requests(&self, count: usize) -> Vec<Request> {
+        let requests = (0..count)
+            .map(|_| self.port.request("/slow").unwrap())
+            .collect();
+        self.process.until_says("request began", count);
+        requests
+    }
+
+    pub fn drain(&self, flags: &str) -> Run {
+        self.drain_answering(flags, REFUSED)
+    }
+
+    /// Stops the app with 50 requests in flight, and checks that a new request gets `newcomer`
+    /// meanwhile.
+    pub fn drain_answering(&self, flags: &str, newcomer: &str) -> Run {
+        let (_idle, requests) = (self.port.idle_connections(13), self.slow_requests(50));
+        let stopping = start_gstop(format!("{flags} {}", self.port));
+        self.process.until_says("Commencing graceful shutdown", 1);
+        // A request that arrives just as the server turns away may get anything, so this waits that
+        // out.
+        until(format!("a new request to get {newcomer}"), || {
+            match self
+                .port
+                .request("/")
+                .and_then(|request| request.answer(Duration::from_secs(2)))
+            {
+                Ok(answer) => answer.starts_with(newcomer),
+                Err(error) => error.kind().to_string() == newcomer,
+            }
+        });
+        assert!(stopping.is_running(), "{}", stopping.output());
+        self.folder.write("release", "");
+        let run = stopping
+            .finish()
+            .exits(0)
+            .never_says("SIGKILL")
+            .says("50 requests in flight got an answer");
+        assert!(
+            self.port.is_free() && self.process.stdout().contains("hook finished"),
+            "{}",
+            self.process.output()
+        );
+        assert_eq!(
+            requests
+                .into_iter()
+                .map(Request::status)
+                .collect::<Vec<_>>(),
+            [Some(200); 50]
+        );
+        run
+    }
+}

@@ -1,0 +1,78 @@
+//! The count of unanswered requests on Spring Boot, against what the clients got.
+
+use crate::app::App;
+use crate::support::*;
+
+/// Stops the app with 20 requests in flight beside 13 idle connections, and checks the count.
+fn stop_and_count(app: &App, path: &str) -> Run {
+    let _idle = app.port.idle_connections(13);
+    let requests = Vec::from_iter((0..20).map(|_| app.port.request(path).unwrap()));
+    app.process.until_says("request began", 20);
+    let run = gstop(format!("-q --json {}", app.port)).exits(0);
+    let lost = requests
+        .into_iter()
+        .map(Request::status)
+        .filter(Option::is_none)
+        .count();
+    println!("{path}: the clients lost {lost}: {}", run.stderr);
+    assert_eq!(run.entry()["unanswered_requests"], lost, "{run}");
+    run
+}
+
+#[test]
+#[ignore = "needs Java and Maven"]
+fn each_server_with_an_immediate_shutdown() {
+    let mut warnings = 0;
+    for (server, boot) in [
+        ("tomcat", BOOT_3),
+        ("tomcat", BOOT_4),
+        ("jetty", BOOT_3),
+        ("netty", BOOT_3),
+        ("undertow", BOOT_3),
+    ] {
+        println!("{server} {boot}");
+        let app = App::new(&format!(
+            "exec java -jar {} --server.port=$P --server.shutdown=immediate",
+            jar(server, boot)
+        ));
+        let run = stop_and_count(&app, "/slow");
+        assert!(
+            run.stderr.is_empty() || run.stderr.contains("set server.shutdown=graceful"),
+            "{run}"
+        );
+        warnings += run.stderr.lines().count();
+    }
+    assert!(warnings > 0);
+}
+
+#[test]
+#[ignore = "needs Java and Maven"]
+fn tomcat_with_an_immediate_shutdown_over_ipv6() {
+    let mut app = App::new("exec java -jar $JAR --server.port=$P --server.shutdown=immediate");
+    app.port.client_side = "::1".parse().unwrap();
+    stop_and_count(&app, "/ledger")
+        .says("20 requests")
+        .says("set server.shutdown=graceful");
+}
+
+#[test]
+#[ignore = "needs Java and Maven"]
+fn a_phase_that_runs_out() {
+    let app = App::new(
+        "exec java -jar $JAR --server.port=$P --spring.lifecycle.timeout-per-shutdown-phase=6s",
+    );
+    stop_and_count(&app, "/ledger")
+        .says("20 requests")
+        .says("raise spring.lifecycle")
+        .never_says("graceful");
+}
+
+#[test]
+#[ignore = "needs Java, Maven and wrk"]
+fn under_load_a_graceful_stop_raises_no_alarm_and_an_immediate_one_does() {
+    let graceful = App::new("exec java -jar $JAR --server.port=$P");
+    assert_eq!(stop_under_load(&graceful.port, "/", "").counted, 0);
+    let immediate = App::new("exec java -jar $JAR --server.port=$P --server.shutdown=immediate");
+    let lost = stop_under_load(&immediate.port, "/ledger", "");
+    assert!(lost.counted > 0 && lost.counted <= 50, "{lost:?}");
+}

@@ -2,14 +2,13 @@
 #
 #   ansible-playbook -i inventory rolling-stop.yml -e gstop_port=8080 -e gstop_binary=./gstop
 #
+# Set gstop_port, gstop_name or both, and gstop_timeout to change the 90 s, here or in the inventory.
 # Add --become if the service is another user's, and --check to see what would be stopped.
 - name: Stop the service, one host at a time
   hosts: all
   serial: 1
   any_errors_fatal: true
   gather_facts: false
-  vars:
-    gstop_timeout: 90s
 
   tasks:
     - name: Stop the service with a temporary copy of gstop
@@ -34,9 +33,12 @@
 
         - name: Run gstop
           ansible.builtin.command:
-            argv: "{{ [folder.path ~ '/gstop'] + options + (['--dry-run'] if ansible_check_mode else []) }}"
+            argv: "{{ [folder.path ~ '/gstop'] + options + by_name + by_port + mode }}"
           vars:
-            options: [--json, --if-running, --fail-on-kill, --timeout, "{{ gstop_timeout }}", "{{ gstop_port }}"]
+            options: [--json, --if-running, --fail-on-kill, --timeout, "{{ gstop_timeout | default('90s') }}"]
+            by_name: "{{ ['--name', gstop_name] if gstop_name | default('') else [] }}"
+            by_port: "{{ [gstop_port | string] if gstop_port | default('') else [] }}"
+            mode: "{{ ['--dry-run'] if ansible_check_mode else [] }}"
             ports: "{{ (stop.stdout | from_json).ports if stop.stdout | default('') else [] }}"
           register: stop
           # Failing is left to the next task: a host whose service was killed has also changed.
@@ -49,6 +51,11 @@
           ansible.builtin.fail:
             msg: "{{ stop.stderr or stop.msg }}"
           when: stop.rc != 0
+
+        - name: Show the warnings, such as of unanswered requests
+          ansible.builtin.debug:
+            msg: "{{ stop.stderr_lines }}"
+          when: "'warning:' in stop.stderr"
 
       always:
         - name: Remove the copy

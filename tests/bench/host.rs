@@ -37,7 +37,7 @@ impl Host {
     pub fn new(shape: Shape) -> Self {
         // Every real host has a listener that declares nothing, such as sshd.
         // Descriptors inherited from the terminal or the CI runner would differ from run to run.
-        (3..64).for_each(|descriptor| {
+        (3..1024).for_each(|descriptor| {
             _ = unsafe { nix::libc::fcntl(descriptor, nix::libc::F_SETFD, nix::libc::FD_CLOEXEC) }
         });
         let mut others = vec![standin("listen=0.0.0.0:22")];

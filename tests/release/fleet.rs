@@ -1,11 +1,13 @@
-//! The playbook and the recipes, as the docs print them.
+//! The recipes for other hosts, as the docs print them.
 
 use std::net::TcpStream;
 
 use crate::DIST;
+use crate::recipes::recipe;
 use crate::support::*;
 
-/// A host with its own PIDs and network, joined to this one by a veth pair. It runs sshd and a service.
+/// A host with its own PIDs and network, joined to this one by a veth pair. It runs sshd and a
+/// service.
 fn host(folder: &Folder, number: u8, behaviour: &str) -> Started {
     let inside = format!(
         "until ip address add 10.99.{number}.2/24 dev eth0; do sleep 0.05; done; ip link set eth0 up; ip link set lo up
@@ -37,22 +39,8 @@ fn keys(folder: &Folder) -> String {
     succeed(&mut bash(format!(
         "ssh-keygen -q -t ed25519 -N '' -f {key} && mount -t tmpfs none /run && mkdir /run/sshd"
     )));
-    folder.write("sshd_config", &format!("HostKey {key}\nAuthorizedKeysFile {key}.pub\nStrictModes no\nUsePAM yes\nSubsystem sftp internal-sftp\nSetEnv PATH={}:/usr/bin:/bin\n", *DIST));
+    folder.write("sshd_config", &format!("HostKey {key}\nAuthorizedKeysFile {key}.pub\nStrictModes no\nUsePAM yes\nSubsystem sftp internal-sftp\nSetEnv PATH={}/x86_64:/usr/bin:/bin\n", *DIST));
     format!("-F /dev/null -i {key} -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null")
-}
-
-/// The code block under a heading of docs/recipes.md.
-fn recipe(heading: &str) -> String {
-    let page = std::fs::read_to_string(format!("{ROOT}/docs/recipes.md")).unwrap();
-    let section = page.split_once(&format!("## {heading}\n")).unwrap().1;
-    section
-        .split("```")
-        .nth(1)
-        .unwrap()
-        .split_once('\n')
-        .unwrap()
-        .1
-        .to_owned()
 }
 
 #[test]
@@ -71,15 +59,15 @@ fn the_playbook_rolls_reports_truthfully_and_halts_at_the_hung_host() {
             "inventory",
             &(1..=3)
                 .map(|number| {
-                    format!("web{number} ansible_host=10.99.{number}.2 ansible_python_interpreter=/usr/bin/python3\n")
+                    format!("web{number} ansible_host=10.99.{number}.2 ansible_python_interpreter=/usr/bin/python3 gstop_timeout=1\n")
                 })
                 .collect::<String>(),
         );
-        folder.copy(&format!("{dist}/gstop"), "gstop");
+        folder.copy(&format!("{dist}/x86_64/gstop"), "gstop");
         folder.copy(&format!("{ROOT}/docs/rolling-stop.yml"), "rolling-stop.yml");
         let play = |flags: &str| -> (Option<i32>, Vec<String>) {
             let mut ansible = bash(format!(
-                "{} -e gstop_timeout=1 -e gstop_folder=$PWD {flags}",
+                "{} -e gstop_folder=$PWD {flags}",
                 recipe("A fleet, with Ansible").trim()
             ));
             ansible
@@ -126,6 +114,10 @@ fn the_playbook_rolls_reports_truthfully_and_halts_at_the_hung_host() {
                     .to_vec()
             )
         );
+        assert_eq!(
+            play("-e gstop_name=other.jar"),
+            (Some(2), vec!["web1 changed=0 failed=1".to_owned()])
+        );
         assert_eq!(signals(), [0, 0, 0]);
 
         let (status, recap) = play("");
@@ -138,7 +130,7 @@ fn the_playbook_rolls_reports_truthfully_and_halts_at_the_hung_host() {
             (Some(2), [1, 1, 0], 1)
         );
 
-        let (status, recap) = play("");
+        let (status, recap) = play("-e gstop_name=standin -e gstop_port=");
         assert_eq!(
             recap,
             [
@@ -177,43 +169,5 @@ fn the_ssh_recipe_passes_the_status_on() {
             .prints("stopped standin");
         over_ssh(recipe("Over ssh").replace("--if-running", "")).exits(1);
         assert_eq!(web.logged("done").len(), 1);
-    });
-}
-
-#[test]
-#[ignore = "needs root"]
-fn the_deploy_and_teardown_recipes_work() {
-    on_private_host(|| {
-        let folder = Folder::new();
-        let shell = |script: String| {
-            let script = script.replace("java -jar app.jar", "$STANDIN listen=0.0.0.0:8080");
-            Started::new(bash(script).current_dir(folder.path("")))
-        };
-        let log = || std::fs::read_to_string(folder.path("app.log")).unwrap_or_default();
-        let mut deploys = Vec::new();
-        for count in 1..=2 {
-            deploys.push(shell(recipe("A deploy script")));
-            deploys[count - 1].finish().exits(0);
-            until("the new instance", || {
-                log().matches("ready").count() == count
-            });
-        }
-        assert_eq!(log().matches("done").count(), 1);
-        gstop("8080").exits(0);
-
-        for status in [0, 7] {
-            let tests = format!(
-                "(until gstop -n --json 8080 | grep -q '\"listens\":true'; do sleep 0.01; done; exit {status})"
-            );
-            shell(recipe("A CI teardown").replace("./run-tests", &tests))
-                .finish()
-                .exits(status)
-                .prints("stopped standin");
-        }
-        let _stranger = standin("listen=0.0.0.0:8080");
-        shell(recipe("A CI teardown").replace("./run-tests", "true"))
-            .finish()
-            .exits(0)
-            .says("error");
     });
 }

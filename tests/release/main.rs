@@ -7,12 +7,14 @@ mod support;
 
 mod fleet;
 mod packages;
+mod recipes;
 
 use std::sync::LazyLock;
 
 use support::*;
 
-/// The folder of the release files, freshly built. Use it before moving to a private host, which has no network.
+/// The folder of the release files, freshly built. Use it before moving to a private host, which
+/// has no network.
 static DIST: LazyLock<String> = LazyLock::new(|| {
     if !is_on_private_host() {
         succeed(&mut command(&format!("{ROOT}/dist/build"), ""));

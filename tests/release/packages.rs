@@ -1,10 +1,12 @@
+//! The binaries, the tarballs and the packages.
+
 use crate::DIST;
 use crate::support::*;
 
 #[test]
 #[ignore = "needs root"]
 fn the_static_binary_stops_a_service_from_an_empty_chroot() {
-    let binary = format!("{}/gstop", *DIST);
+    let binary = format!("{}/x86_64/gstop", *DIST);
     on_private_host(|| {
         assert!(std::fs::metadata(&binary).unwrap().len() < 2_500_000);
         let (root, port) = (Folder::new(), Port::new());
@@ -27,13 +29,15 @@ fn the_static_binary_stops_a_service_from_an_empty_chroot() {
 fn the_tarball_is_whole_and_matches_its_checksum() {
     let folder = Folder::new();
     let script = format!(
-        "(cd {0} && sha256sum -c *.sha256) && tar -xvf {0}/*.tar.gz && gstop-*/gstop --version",
+        "(cd {0} && sha256sum -c *.sha256) && tar -xvf {0}/*x86_64*.tar.gz && gstop-*/gstop --version",
         *DIST
     );
     let listing = run(bash(script).current_dir(folder.path("")))
         .exits(0)
         .prints(".tar.gz: OK")
-        .prints(".deb: OK");
+        .prints(".deb: OK")
+        .prints(".rpm: OK");
+    assert_eq!(listing.stdout.matches(": OK").count(), 6);
     listing
         .prints("man/gstop.1")
         .prints("completions/_gstop")
@@ -62,11 +66,11 @@ fn the_deb_installs_works_and_is_removed_cleanly() {
         };
         // Container images tell dpkg to leave man pages out.
         shell(&format!(
-            "dpkg --path-include='/usr/share/*' -i {dist}/*.deb"
+            "dpkg --path-include='/usr/share/*' -i {dist}/*amd64.deb"
         ));
         let service = standin("--server.port=8080");
         shell("man gstop").prints("EXIT STATUS");
-        shell(". /usr/share/bash-completion/bash_completion; _completion_loader gstop; COMP_WORDS=(gstop '') COMP_CWORD=1; _gstop_ports; echo $COMPREPLY").prints("8080");
+        shell(". /usr/share/bash-completion/bash_completion; _completion_loader gstop; COMP_WORDS=(gstop '') COMP_CWORD=1; _gstop_live; echo $COMPREPLY").prints("8080");
         shell("zsh -fc 'autoload compinit; compinit -u; echo $_comps[gstop]'").prints("_gstop");
         shell("fish -c 'complete -C \"gstop \"'").prints("8080\tstandin");
         shell("gstop --list").prints("root");
@@ -114,4 +118,52 @@ fn cargo_installs_only_gstop_from_the_crate_and_from_git() {
         shell(format!("{root}/bin/gstop {port}"));
         service.assert_stopped_gracefully();
     }
+}
+
+#[test]
+#[ignore = "needs root and rpm"]
+fn the_rpm_installs_works_and_is_erased_cleanly() {
+    let dist = &*DIST;
+    on_private_host(|| {
+        let root = Folder::new();
+        let rpm = |arguments: &str| {
+            succeed(&mut bash(format!(
+                "rpm --root {} {arguments}",
+                root.path("")
+            )))
+        };
+        rpm(&format!("-i {dist}/*.x86_64.rpm"));
+        rpm("-V gstop");
+        assert!(rpm("-ql gstop").contains("/usr/share/man/man1/gstop.1"));
+        let service = standin("--server.port=8080");
+        run(&mut command(&root.path("usr/bin/gstop"), "8080")).exits(0);
+        service.assert_stopped_gracefully();
+        rpm("-e gstop");
+        assert_eq!(
+            succeed(&mut bash(format!(
+                "find {} -name '*gstop*'",
+                root.path("usr")
+            ))),
+            ""
+        );
+    });
+}
+
+#[test]
+#[ignore = "needs root, rpm and qemu-user"]
+fn the_aarch64_file_of_each_package_stops_a_service() {
+    let dist = &*DIST;
+    on_private_host(|| {
+        let folder = Folder::new();
+        let unpack = format!(
+            "tar -xf {dist}/*aarch64*.tar.gz && dpkg -x {dist}/*arm64.deb deb
+            rpm --root $PWD/rpm --ignorearch -i {dist}/*.aarch64.rpm"
+        );
+        succeed(bash(unpack).current_dir(folder.path("")));
+        for binary in ["gstop-*/gstop", "deb/usr/bin/gstop", "rpm/usr/bin/gstop"] {
+            let service = standin("--server.port=8080 listen=0.0.0.0:8080 drain-ms=100");
+            run(bash(format!("qemu-aarch64 {binary} 8080")).current_dir(folder.path(""))).exits(0);
+            service.assert_stopped_gracefully();
+        }
+    });
 }

@@ -1,0 +1,217 @@
+//! What is measured. Every answer is checked.
+
+use std::fs::File;
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::TimeValLike;
+
+use crate::Goals;
+use crate::host::Host;
+use crate::support::*;
+use crate::timing::{Bench, timed};
+
+const PORT: u16 = 8080;
+const UNDECLARED: u16 = 9000;
+
+pub fn stopping(bench: &mut Bench, host: &Host) {
+    let lines = [
+        format!("gstop {PORT}"),
+        format!(
+            "start-stop-daemon --stop --exec {} --retry TERM/90/KILL/5",
+            host.service
+        ),
+        format!("proc stop :{PORT} --yes --timeout 90"),
+        format!("sh {ROOT}/tests/bench/stop.sh {PORT}"),
+    ];
+    let [own, daemon, proc, script] = bench.medians(lines, |bench, line| {
+        let drain = bench.random.u32(20..=120);
+        let service = host.start(PORT, &format!("drain-ms={drain}"));
+        let (time, _) = timed(line);
+        let has_drained =
+            !is_alive(service.pid as i32) && service.log.join().unwrap().contains("done");
+        assert!(has_drained, "{line} did not wait for the drain");
+        time - f64::from(drain)
+    });
+    bench.faster(
+        "added to a stop",
+        own,
+        &[("start-stop-daemon", daemon)],
+        Some(2.0),
+    );
+    bench.faster("added to a stop", own, &[("proc-cli", proc)], Some(10.0));
+    bench.faster("added to a stop", own, &[("script", script)], None);
+}
+
+pub fn finding(bench: &mut Bench, host: &Host, goals: Goals) {
+    let service = host.start(PORT, &format!("listen=0.0.0.0:{UNDECLARED}"));
+    let lines = [
+        format!("gstop -n --any {UNDECLARED}"),
+        format!("gstop -n {PORT}"),
+        "gstop -n --name service".to_owned(),
+        format!("pgrep -f -- --server.port={PORT}"),
+        format!("gstop -n --any {PORT}"),
+        format!("ss -ltnp sport = :{PORT}"),
+        format!("fuser {PORT}/tcp"),
+        format!("killport --dry-run --mode process {PORT}"),
+    ];
+    let [undeclared, own, by_name, pgrep, any, ss, fuser, killport] =
+        bench.medians(lines, |_, line| {
+            let (time, text) = timed(line);
+            assert!(
+                text.contains(&service.pid.to_string()) || text.contains("Would kill"),
+                "{line} missed the service: {text}"
+            );
+            time
+        });
+    bench.faster("`-n`", own, &[("pgrep", pgrep)], Some(goals.find));
+    bench.faster(
+        "`-n --name`",
+        by_name,
+        &[("pgrep", pgrep)],
+        goals.find_by_name,
+    );
+    let peers = [("ss", ss), ("fuser", fuser), ("killport", killport)];
+    bench.faster("`-n --any`", any, &peers, Some(goals.find_any));
+    bench.faster("`-n --any`, undeclared", undeclared, &peers, None);
+}
+
+pub fn many_ports(bench: &mut Bench, host: &Host) {
+    for port in PORT + 1..PORT + 100 {
+        host.start(port, "");
+    }
+    let tab = |words: &str| {
+        format!(
+            "bash -c '. {ROOT}/completions/gstop.bash; COMP_WORDS=({words}); COMP_CWORD=2; _gstop_live; echo ${{COMPREPLY[@]}}'"
+        )
+    };
+    let lines = [
+        format!("gstop -n {PORT}"),
+        format!("gstop -n {PORT}-{}", PORT + 99),
+        "gstop --list".to_owned(),
+        tab("gstop -q 8"),
+        tab("gstop --name serv"),
+    ];
+    let [one, hundred, list, ports, names] = bench.medians(lines, |_, line| {
+        let (time, text) = timed(line);
+        let found = if line.contains("-q 8") {
+            text.split_whitespace().count()
+        } else {
+            text.matches("service").count()
+        };
+        assert_eq!(
+            found,
+            if line.ends_with("8080") { 1 } else { 100 },
+            "{text}"
+        );
+        time
+    });
+    bench.scales("`-n`, 100 services", hundred, one, 1.5);
+    bench.scales("`--list`, 100 services", list, one, 1.5);
+    bench.under("Tab for a port, with bash's start", ports, 100.0, "ms");
+    bench.under("Tab for a name, with bash's start", names, 100.0, "ms");
+}
+
+/// "Nothing runs", among 50 idle JVMs that are set to other ports.
+pub fn nothing_runs(bench: &mut Bench) {
+    let folder = Folder::new();
+    succeed(&mut command(
+        "javac",
+        format!("-d {} {ROOT}/tests/spring/Plain.java", folder.path("")),
+    ));
+    let start = |port: u16| {
+        let options = format!("-Dserver.port={port}");
+        with_variable(
+            command("java", format!("-Xmx16m -cp {} Plain", folder.path(""))),
+            "JAVA_TOOL_OPTIONS",
+            options,
+        )
+    };
+    let _jvms = Vec::from_iter((PORT + 1..=PORT + 50).map(start));
+    // pgrep has to find something to succeed, and reads every process either way.
+    let lines = [
+        format!("gstop --if-running {PORT}"),
+        "pgrep -f Plain".to_owned(),
+    ];
+    let [own, pgrep] = bench.medians(lines, |_, line| {
+        let (time, text) = timed(line);
+        assert!(
+            text.contains("nothing runs") || text.lines().count() == 50,
+            "{text}"
+        );
+        time
+    });
+    bench.faster(
+        "nothing runs, among 50 JVMs",
+        own,
+        &[("pgrep", pgrep)],
+        None,
+    );
+}
+
+pub fn memory(bench: &mut Bench, measure: &str) -> String {
+    let (_, text) = timed(&format!("time -f %M gstop -q --any {PORT}"));
+    bench.under(
+        measure,
+        text.lines().last().unwrap().parse::<f64>().unwrap() / 1024.0,
+        10.0,
+        "MB",
+    );
+    text
+}
+
+pub fn memory_with_requests(bench: &mut Bench) {
+    let port = Port::claim(PORT).unwrap();
+    let node = Started::new(bash("exec node $FIXTURES/plain.js").env("PORT", PORT.to_string()));
+    port.until_answering();
+    let _requests = Vec::from_iter((0..10_000).map(|_| port.request("/slow").unwrap()));
+    node.until_says("request began", 10_000);
+    hold_on(500);
+    let text = memory(bench, "peak memory with 10,000 requests");
+    assert!(text.contains("10000 requests"), "{text}");
+}
+
+/// The default timeout, in real time, against a service that ignores SIGTERM.
+pub fn waiting(bench: &mut Bench, host: &Host) {
+    for place in ["log", "terminal"] {
+        let service = host.start(PORT, "ignore=SIGTERM");
+        let terminal = nix::pty::openpty(None, None).unwrap();
+        let stderr = if place == "log" {
+            Stdio::null()
+        } else {
+            terminal.slave.into()
+        };
+        std::thread::spawn(|| {
+            std::io::copy(&mut File::from(terminal.master), &mut std::io::sink())
+        });
+        let (before, began) = (children_cpu_ms(), Instant::now());
+        let status = command("gstop", PORT)
+            .env("TERM", "xterm")
+            .stdout(Stdio::null())
+            .stderr(stderr)
+            .status();
+        let (late, used) = (
+            began.elapsed() - Duration::from_secs(90),
+            children_cpu_ms() - before,
+        );
+        assert!(status.unwrap().success() && !service.log.join().unwrap().contains("done"));
+        bench.under(
+            &format!("CPU for a 90 s wait, in a {place}"),
+            used,
+            50.0,
+            "ms",
+        );
+        bench.under(
+            "whole run less the 90 s",
+            late.as_secs_f64() * 1000.0,
+            100.0,
+            "ms",
+        );
+    }
+}
+
+fn children_cpu_ms() -> f64 {
+    let usage = getrusage(UsageWho::RUSAGE_CHILDREN).unwrap();
+    (usage.user_time() + usage.system_time()).num_microseconds() as f64 / 1000.0
+}

@@ -1,0 +1,158 @@
+//! The recipes for one host, as the docs print them.
+
+use crate::support::*;
+
+const PAGE: &str = include_str!("../../docs/recipes.md");
+
+/// The code block under a heading of docs/recipes.md.
+pub fn recipe(heading: &str) -> String {
+    let section = PAGE.split_once(&format!("## {heading}\n")).unwrap().1;
+    section
+        .split("```")
+        .nth(1)
+        .unwrap()
+        .split_once('\n')
+        .unwrap()
+        .1
+        .to_owned()
+}
+
+#[test]
+#[ignore = "needs root"]
+fn the_deploy_and_teardown_recipes_work() {
+    on_private_host(|| {
+        let folder = Folder::new();
+        let shell = |script: String| {
+            let script = script.replace("java -jar app.jar", "$STANDIN listen=0.0.0.0:8080");
+            Started::new(bash(script).current_dir(folder.path("")))
+        };
+        let log = || std::fs::read_to_string(folder.path("app.log")).unwrap_or_default();
+        let mut deploys = Vec::new();
+        for count in 1..=2 {
+            deploys.push(shell(recipe("A deploy script")));
+            deploys[count - 1].finish().exits(0);
+            until("the new instance", || {
+                log().matches("ready").count() == count
+            });
+        }
+        assert_eq!(log().matches("done").count(), 1);
+        gstop("8080").exits(0);
+
+        for status in [0, 7] {
+            let tests = format!(
+                "(until gstop -n --json 8080 | grep -q '\"listens\":true'; do sleep 0.01; done; exit {status})"
+            );
+            shell(recipe("A CI teardown").replace("./run-tests", &tests))
+                .finish()
+                .exits(status)
+                .prints("stopped standin");
+        }
+        let _stranger = standin("listen=0.0.0.0:8080");
+        shell(recipe("A CI teardown").replace("./run-tests", "true"))
+            .finish()
+            .exits(0)
+            .says("error");
+    });
+}
+
+#[test]
+#[ignore = "needs root, Java and Maven"]
+fn the_teardown_leaves_no_jvm_behind_in_a_thousand_rounds_on_a_loaded_machine() {
+    let jar = jar("tomcat", BOOT_3);
+    on_private_host(|| {
+        let folder = Folder::new();
+        folder.copy(&jar, "app.jar");
+        let job = folder.write(
+            "job.sh",
+            &recipe("A CI teardown").replace("./run-tests", "false"),
+        );
+        let cores = std::thread::available_parallelism().unwrap().get();
+        let _load = Vec::from_iter(
+            (0..2 * cores).map(|_| Started::new(&mut bash("while true; do :; done"))),
+        );
+        for round in 0..1000 {
+            let script =
+                Started::new(bash(format!("exec bash {job}")).current_dir(folder.path("")));
+            let job = script.finish().exits(1);
+            let left = run(&mut command(
+                "pgrep",
+                format!("-a -r R,S,D -g {}", script.pid()),
+            ))
+            .stdout;
+            assert!(left.is_empty(), "round {round} left {left}: {job}");
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs root, Java and Maven"]
+fn the_service_script_starts_stops_restarts_and_tells_the_status() {
+    let jar = jar("tomcat", BOOT_3);
+    on_private_host(|| {
+        let (folder, port) = (Folder::new(), Port::claim(8080).unwrap());
+        folder.copy(&jar, "app.jar");
+        let path = folder.write("service.sh", &recipe("A whole service script"));
+        let mut calls = Vec::new();
+        let mut call = |verb: &str| {
+            calls.push(Started::new(&mut bash(format!("exec bash {path} {verb}"))));
+            calls.last().unwrap().finish()
+        };
+        call("status").exits(3).prints("not running");
+        call("stop").exits(0);
+        call("start").exits(0);
+        call("start").exits(0).prints("already");
+        port.until_answering();
+        call("restart").exits(0).prints("stopped java app.jar");
+        call("status").exits(0).prints("java app.jar");
+        port.until_answering();
+        call("stop").exits(0);
+        assert_eq!(
+            std::fs::read_to_string(folder.path("app.log"))
+                .unwrap()
+                .matches("hook finished")
+                .count(),
+            2
+        );
+
+        let stranger = standin("listen=0.0.0.0:8080");
+        call("start").exits(3).says("standin");
+        call("reload").exits(2).says("usage");
+        stranger.assert_untouched();
+    });
+}
+
+#[test]
+#[ignore = "needs root"]
+fn each_line_of_the_table_stops_its_service() {
+    on_private_host(|| {
+        let folder = Folder::new();
+        let table = PAGE
+            .split_once("| A stop script that |")
+            .unwrap()
+            .1
+            .lines()
+            .skip(2);
+        let rows = Vec::from_iter(table.take_while(|row| row.starts_with('|')));
+        assert!(rows.len() >= 5);
+        for row in rows {
+            let line = row
+                .rsplit('`')
+                .nth(1)
+                .unwrap()
+                .replace("./deregister", "true");
+            let what = if line.contains("Application") {
+                "com.shop.OrdersApplication"
+            } else {
+                "-jar app.jar"
+            };
+            let declaration = if line.contains("--") {
+                ""
+            } else {
+                "--server.port=8080"
+            };
+            let service = folder.start("java", format!("{what} {declaration} listen=0.0.0.0:8080"));
+            run(&mut bash(line.replace("sleep 30", "sleep 0"))).exits(0);
+            service.assert_stopped_gracefully();
+        }
+    });
+}

@@ -112,10 +112,11 @@ mod tests {
             ("app.js", "node|--new-option|app.js|other.js", false),
             ("j*", "java|-jar|orders.jar", false),
         ] {
-            assert_eq!(
-                name.parse::<Name>().unwrap().fits(&command(line)),
-                fits,
-                "{name} {line}"
+            let name = name.parse::<Name>().unwrap();
+            assert_eq!(name.fits(&command(line)), fits, "{name} {line}");
+            assert!(
+                !fits || line.contains(name.fixed_start()),
+                "a scan would miss {line}"
             );
         }
     }

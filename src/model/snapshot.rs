@@ -159,6 +159,15 @@ mod tests {
     }
 
     #[test]
+    fn a_later_process_on_a_pid_is_not_the_earlier_one() {
+        let mut host = Host::new();
+        let earlier = host.add(10, 1, "app").get(10).id;
+        assert!(host.snapshot.get(earlier).is_some());
+        host.change(10, |later| later.id.started += 1);
+        assert!(host.snapshot.get(earlier).is_none());
+    }
+
+    #[test]
     fn a_cycle_of_parents_ends() {
         let mut host = Host::new();
         host.add(10, 11, "app");

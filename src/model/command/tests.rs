@@ -117,3 +117,54 @@ fn a_copy_differs_in_its_version_at_most() {
         );
     }
 }
+
+#[test]
+fn each_language_steps_over_its_own_options_and_stops_at_inline_code() {
+    for (program, options, inline) in [
+        ("bash", "--norc|--rcfile|x|-e", "-c"),
+        (
+            "fish",
+            "-l|--no-config|-C|x|--init-command|x",
+            "-c --command",
+        ),
+        ("python", "-u|-W|x", "-c"),
+        ("node", "-r|x", "-e --eval"),
+        ("ruby", "-w|--yjit|-I|x", "-e"),
+        ("perl", "-w|-I|x", "-e"),
+        ("php", "-n|-d|x|-f", "-r --run"),
+    ] {
+        let known = command(&format!("{program}|{options}|/srv/app|y"));
+        assert_eq!(
+            (known.script_name(), known.script_path()),
+            (Some("app"), Some("/srv/app")),
+            "{program}"
+        );
+        assert_eq!(known.kind == Kind::Shell, program.ends_with("sh"));
+        for option in inline.split(' ') {
+            assert_eq!(
+                command(&format!("{program}|{option}|code")).names().count(),
+                0,
+                "{program} {option}"
+            );
+        }
+    }
+}
+
+#[test]
+fn the_executable_counts_for_more_than_the_name_that_it_was_started_by() {
+    let started = |executable: &str, name: &str| {
+        Command::new(
+            Some(executable.into()),
+            "",
+            vec![name.into(), "Main".into()],
+        )
+    };
+    assert!(!started("/r1/app", "app").same_executable(&started("/r2/app", "app")));
+    assert!(started("/r1/app", "master").same_executable(&started("/r1/app", "worker")));
+    assert_eq!(
+        started("/lib/systemd", "/sbin/init").executable_name(),
+        Some("systemd")
+    );
+    assert_eq!(started("/jdk/java", "orders").short_name(), "java Main");
+    assert_eq!(command("app|a").what_runs(), command("app|b").what_runs());
+}

@@ -97,6 +97,9 @@ fn a_jvm_that_shuts_down_is_a_doubt_only_while_nothing_holds_the_port() {
         .shutting_down
         .extend([10, 11].map(Pid::from_raw));
     assert_eq!(doubts(&host, "8080"), [(10, Phase::Closing, 99_999)]);
+    let plan = host.plan("8080");
+    assert_eq!(brief(&plan.clone().awaiting(plan.doubts.iter())), "10");
+
     assert_eq!(
         doubts(host.add(12, 1, "node|app.js").listen(12), "8080"),
         []

@@ -439,3 +439,49 @@ fn a_master_with_no_evidence_is_no_stray_fork_of_its_worker() {
     plan.adopt(&host.snapshot, &settings("--any 8080").query);
     assert_eq!(brief(&plan), "1001");
 }
+
+#[test]
+fn each_service_has_its_own_members_and_each_target_its_own_evidence() {
+    let mut host = Host::new();
+    assert!(!host.plan("8080").has_targets());
+    host.add(10, 1, "app|--server.port=8080")
+        .listen(10)
+        .add(11, 10, "app");
+    host.add(20, 1, "SERVER_PORT=8080 ; app")
+        .listen(20)
+        .add(30, 1, "SERVER_PORT=1 ; app")
+        .listen(30);
+    let plan = host.plan("--name app 8080");
+    let service = |root| {
+        Vec::from_iter(
+            plan.service_of(identity(root))
+                .map(|target| (target.matched_by, target.listens)),
+        )
+    };
+    assert_eq!(
+        service(10),
+        [
+            (Match::Claim(Source::Argument), true),
+            (Match::Worker, false)
+        ]
+    );
+    assert_eq!(service(20), [(Match::Claim(Source::Environment), true)]);
+    assert_eq!(service(30), [(Match::Name, true)]);
+    assert!(plan.has_targets() && plan.unreadable().next().is_none());
+}
+
+#[test]
+fn a_socket_of_its_own_user_with_no_holder_makes_no_bystander() {
+    let mut host = Host::new();
+    host.hold(77, Listening, "0.0.0.0:8080")
+        .add(10, 1, "app|--server.port=8080");
+    check(&host, "8080", "10");
+}
+
+#[test]
+fn a_jvm_that_runs_the_jar_of_a_calling_jvm_is_no_caller() {
+    let mut host = Host::new();
+    host.add(2, 1, "bash|app.jar").add(10, 1, APP);
+    check(&host, "8080", "10");
+    check(host.add(2, 1, "java|-jar|app.jar"), "8080", "10");
+}

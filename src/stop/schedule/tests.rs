@@ -10,6 +10,7 @@ const POLICY: Policy = Policy {
     may_kill: true,
     always_gives_notice: false,
 };
+const MAX_STEPS: usize = 1000;
 const NEVER: u64 = u64::MAX / 4;
 
 /// A process in virtual time, in milliseconds. It exits at `exits_at`, or `drain` after it is
@@ -48,7 +49,7 @@ fn simulate(policy: Policy, fakes: &[Fake]) -> Vec<Vec<(u64, Action)>> {
         schedule.enrol(identity(pid), fake.parent.map(identity), fake.is_nginx);
     }
     let mut log = vec![Vec::new(); fakes.len()];
-    loop {
+    for _ in 0..MAX_STEPS {
         let those = |test: &dyn Fn(&Fake) -> bool| {
             (0..)
                 .zip(&fakes)
@@ -88,6 +89,7 @@ fn simulate(policy: Policy, fakes: &[Fake]) -> Vec<Vec<(u64, Action)>> {
         });
         now = changes.fold(next.as_micros().div_ceil(1000) as u64, u64::min);
     }
+    panic!("the stop never ends")
 }
 
 fn exited(at: u64) -> (u64, Action) {
@@ -389,4 +391,18 @@ fn connections_matter_only_to_a_polite_signal_before_the_last_call() {
             matters
         );
     }
+}
+
+#[test]
+fn a_member_is_due_from_the_moment_its_parent_is_seen_to_have_gone() {
+    let mut schedule = Schedule::new(POLICY);
+    for (pid, parent) in [(0, None), (1, Some(0)), (2, Some(0)), (3, None)] {
+        schedule.enrol(identity(pid), parent.map(identity), false);
+    }
+    schedule.step(&Observation::default(), Duration::ZERO);
+    assert_eq!(schedule.due(&[].into()), []);
+    assert_eq!(
+        schedule.due(&[identity(0), identity(2)].into()),
+        [identity(1)]
+    );
 }

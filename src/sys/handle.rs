@@ -143,6 +143,7 @@ mod tests {
         for has_watch in [true, false] {
             let (mut child, id) = sleeper();
             let mut handle = Handle::open(id);
+            assert_eq!(handle.watch.is_some(), !cfg!(feature = "portable"));
             handle.watch.take_if(|_| !has_watch);
             let before = wait(&[&handle], Duration::ZERO);
             handle.signal(Signal::SIGTERM).unwrap();

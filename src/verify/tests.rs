@@ -6,7 +6,7 @@ use super::last_look::outwait_closing_sockets;
 use super::{obstacles, restarters, supervisors};
 use crate::model::SocketState::Listening;
 use crate::model::{Aim, Pid};
-use crate::report::{Failure, Notice, Remedy, StopCommand};
+use crate::report::{Failure, Fate, Notice, PortReport, Remedy, StopCommand};
 use crate::testing::{GSTOP, Host, PORT, identity, settings, user};
 
 const APP: &str = "java|-jar|app.jar|--server.port=8080";
@@ -217,6 +217,15 @@ fn a_supervisors_command_is_given_only_where_it_is_certain() {
         Some(Some(supervisord))
     );
 
+    let user_unit = StopCommand::UserSystemd {
+        unit: "a.service".into(),
+        runtime_folder: "/run/user/0".into(),
+    };
+    assert_eq!(
+        command_for(10, "systemd|--user", "unit"),
+        Some(Some(user_unit))
+    );
+
     // Orphans, which these have only adopted.
     assert_eq!(command_for(1, "systemd", ""), None);
     assert_eq!(command_for(10, "systemd|--user", ""), None);
@@ -228,6 +237,7 @@ fn the_suspects_are_launchers_and_a_parent_of_the_same_program() {
     for (parent, expected) in [
         ("bash|start.sh|--server.port=8080", Some((1000, true))),
         ("bash|start.sh", Some((100, true))),
+        ("sudo|--server.port=8080", Some((1000, true))),
         ("node|/usr/bin/nodemon|app.js", Some((100, true))),
         ("node|app.js", Some((1000, false))),
         ("bash", None),
@@ -303,4 +313,99 @@ fn a_vigil_remembers_a_closing_jvm_and_tells_of_it_once() {
     assert_eq!(watch(&mut vigil, &host, 1), (vec![], vec![]));
     watch(&mut vigil, &Host::new(), 2);
     assert_eq!(Vec::from_iter(vigil.closing.into_keys()), [identity(10)]);
+}
+
+#[test]
+fn a_denied_member_is_named_only_if_its_root_is_not() {
+    let mut host = Host::new();
+    host.add(10, 1, "app|--server.port=8080").add(11, 10, "app");
+    for (root, named) in [
+        (Fate::Denied, 10),
+        (
+            Fate::Exited {
+                after: Duration::ZERO,
+            },
+            11,
+        ),
+    ] {
+        let fates = [(identity(10), root), (identity(11), Fate::Denied)].into();
+        let failures = obstacles::survivors(&PortReport {
+            fates,
+            ..host.plan("8080").into()
+        });
+        assert!(
+            matches!(&failures[..], [Failure::Denied(process)] if process.id == identity(named))
+        );
+    }
+}
+
+#[test]
+fn waiting_with_gstop_is_suggested_only_for_what_it_would_find_again() {
+    for (line, arguments, expected) in [
+        ("app|--server.port=8080", "8080", true),
+        (HINTED, "8080", true),
+        ("app", "--name app", true),
+        ("SERVER_PORT=8080 ; app", "8080", false),
+        ("app", "--name app 8080", false),
+        ("java|Main", "--any 8080", false),
+    ] {
+        let failures = obstacles::survivors(
+            &Host::new()
+                .add(10, 1, line)
+                .listen(10)
+                .plan(arguments)
+                .into(),
+        );
+        assert!(
+            matches!(&failures[..], [Failure::Interrupted(Some(left))] if left.can_be_found == expected),
+            "{line}"
+        );
+    }
+}
+
+#[test]
+fn a_new_undeclared_listener_has_come_back() {
+    let mut before = Host::new();
+    let failures = after_stop(
+        before.add(10, 1, APP).listen(10),
+        Host::new().add(20, 1, "app").listen(20),
+    );
+    assert!(
+        matches!(failures[..], [Failure::CameBack { .. }]),
+        "{failures:?}"
+    );
+}
+
+#[test]
+fn pm2_is_asked_for_its_only_app_as_its_user_and_at_its_home() {
+    let release = |host: &Host| match supervisors::release(&host.snapshot, host.get(10)) {
+        Remedy::Manager { restarter, .. } => (restarter.command, restarter.other_user),
+        remedy => panic!("{remedy:?}"),
+    };
+    let stop = |home: Option<&str>| {
+        Some(StopCommand::Pm2 {
+            app: "a".into(),
+            home: home.map(Into::into),
+        })
+    };
+    let mut host = Host::new();
+    host.add(GSTOP, 2, "HOME=/root ; gstop")
+        .add(11, 10, "name=a|pm_id=0 ; node");
+    assert_eq!(
+        release(host.add(10, 1, "PM2_HOME=/root/.pm2 ; PM2")),
+        (stop(None), None)
+    );
+    assert_eq!(
+        release(host.change(10, |pm2| pm2.user = user(7))),
+        (stop(Some("/root/.pm2")), Some(user(7)))
+    );
+    assert_eq!(
+        release(host.add(10, 1, "HOME=/srv ; PM2")),
+        (stop(Some("/srv/.pm2")), None)
+    );
+    assert_eq!(release(host.add(10, 1, "runsv")), (None, None));
+    assert_eq!(
+        release(host.add(10, 1, "PM2").add(12, 10, "name=b|pm_id=1 ; node")),
+        (None, None)
+    );
 }

@@ -161,6 +161,47 @@ mod tests {
     }
 
     #[test]
+    fn a_loss_is_told_even_if_other_requests_are_not_accounted_for() {
+        let local = SocketAddr::from(([127, 0, 0, 1], 80));
+        let exchange = |bytes_received| Exchange {
+            bytes_sent: 0,
+            bytes_received,
+            since_sent: Duration::ZERO,
+            since_received: Duration::ZERO,
+        };
+        let connection = |cookie, is_closed: bool, bytes| Connection {
+            cookie,
+            local,
+            is_established: !is_closed,
+            is_closed,
+            exchange: Some(exchange(bytes)),
+        };
+        let elsewhere = Connection {
+            local: ([127, 0, 0, 1], 81).into(),
+            ..connection(4, false, 80)
+        };
+        let connections = [
+            connection(1, false, 80),
+            connection(2, true, 80),
+            connection(3, false, 0),
+            elsewhere,
+        ];
+        let mut ledger = Ledger::new([local].into());
+        for connection in &connections {
+            ledger.open(connection, Duration::ZERO);
+            ledger.settle(connection, Duration::ZERO);
+        }
+        assert_eq!(ledger.total(&BTreeSet::new()).unwrap().unanswered, 1);
+        assert_eq!(
+            ledger.traffic(&connections),
+            Some(Traffic {
+                open: 2,
+                in_flight: Some(1)
+            })
+        );
+    }
+
+    #[test]
     fn a_request_counts_if_it_came_before_the_signal_and_nothing_followed_it() {
         let asked = (0, "open", (500, -90), (80, -50));
         let lost = (900, "closed", (500, -90), (81, -50));
@@ -188,6 +229,11 @@ mod tests {
             (
                 "answered and aborted",
                 vec![asked, (900, "closed", (0, 800), (0, -50))],
+                Some((0, 0)),
+            ),
+            (
+                "a short answer just after the signal",
+                vec![asked, (1, "closed", (520, 1), (81, -50))],
                 Some((0, 0)),
             ),
             (

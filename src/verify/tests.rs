@@ -226,6 +226,13 @@ fn a_supervisors_command_is_given_only_where_it_is_certain() {
         Some(Some(user_unit))
     );
 
+    let grouped = StopCommand::Supervisord {
+        name: "shop:orders".into(),
+        config: None,
+    };
+    let names = "SUPERVISOR_GROUP_NAME=shop|SUPERVISOR_PROCESS_NAME=orders";
+    assert_eq!(command_for(10, "supervisord", names), Some(Some(grouped)));
+
     // Orphans, which these have only adopted.
     assert_eq!(command_for(1, "systemd", ""), None);
     assert_eq!(command_for(10, "systemd|--user", ""), None);

@@ -165,6 +165,7 @@ fn the_executable_counts_for_more_than_the_name_that_it_was_started_by() {
         started("/lib/systemd", "/sbin/init").executable_name(),
         Some("systemd")
     );
+    assert!(Command::parse(None, "app", b"app").same_executable(&started("/r1/app", "app")));
     assert_eq!(started("/jdk/java", "orders").short_name(), "java Main");
     assert_eq!(command("app|a").what_runs(), command("app|b").what_runs());
 }

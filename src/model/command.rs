@@ -23,6 +23,13 @@ pub enum Kind {
     Native,
 }
 
+impl Kind {
+    /// Whether it is a shell or another interpreter.
+    pub fn runs_scripts(self) -> bool {
+        matches!(self, Self::Shell | Self::Interpreter)
+    }
+}
+
 /// The script, module, jar or main class that an interpreter or a JVM runs.
 #[derive(Debug)]
 pub struct Script {

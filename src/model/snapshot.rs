@@ -86,6 +86,13 @@ impl Snapshot {
             .flat_map(|own| std::iter::once(own).chain(self.ancestors(own)))
     }
 
+    /// The PIDs of gstop and its ancestors.
+    pub fn self_and_ancestor_pids(&self) -> BTreeSet<Pid> {
+        self.self_and_ancestors()
+            .map(|caller| caller.id.pid)
+            .collect()
+    }
+
     /// Whether the process is gstop or one of its ancestors.
     pub fn is_self_or_ancestor(&self, process: &Process) -> bool {
         self.self_and_ancestors()
@@ -126,6 +133,11 @@ impl Snapshot {
         self.holdings
             .range(any_pid)
             .filter_map(|(_, pid)| self.processes.get(pid))
+    }
+
+    /// The processes that are known to hold any of the sockets.
+    pub fn holder_pids(&self) -> BTreeSet<Pid> {
+        self.holdings.iter().map(|&(_, pid)| pid).collect()
     }
 
     /// The sockets that a process is known to hold.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::evidence::Evidence;
-use crate::model::{INIT, Kind, Process, programs};
+use crate::model::{INIT, Process, programs};
 
 /// Why a process is left alone.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -94,9 +94,7 @@ impl<'a> Evidence<'a> {
     }
 
     fn runs_script_of(&self, caller: &Process, process: &Process) -> bool {
-        let is_script =
-            |process: &Process| matches!(process.command.kind, Kind::Shell | Kind::Interpreter);
-        if !is_script(caller) || !is_script(process) {
+        if !caller.command.kind.runs_scripts() || !process.command.kind.runs_scripts() {
             return false;
         }
         match caller.command.script_path() {

@@ -22,7 +22,7 @@ pub use exclusions::Reason;
 pub use matches::Match;
 pub use services::{Role, Target};
 
-use crate::model::{Aim, Identity, Kind, Process, Query, Snapshot, Socket, SocketState, Source};
+use crate::model::{Aim, Identity, Process, Query, Snapshot, Socket, SocketState, Source};
 use evidence::Evidence;
 use matches::Verdicts;
 use services::Services;
@@ -222,8 +222,7 @@ fn is_surprising(evidence: &Evidence<'_>, process: &Process, reason: Reason) -> 
 fn other_children(evidence: &Evidence<'_>, services: &Services) -> Vec<Arc<Process>> {
     let snapshot = evidence.snapshot;
     let is_mere_script = |target: &Target| {
-        let is_script = matches!(target.process.command.kind, Kind::Shell | Kind::Interpreter);
-        is_script
+        target.process.command.kind.runs_scripts()
             && !evidence.serves(&target.process)
             && target.matched_by != Match::Claim(Source::Environment)
     };

@@ -49,12 +49,7 @@ impl Look<'_> {
         if own == [None; 3] {
             return Ok(());
         }
-        let holders = self
-            .snapshot
-            .holdings
-            .iter()
-            .map(|&(_, pid)| pid)
-            .collect::<BTreeSet<_>>();
+        let holders = self.snapshot.holder_pids();
         let in_doubt =
             self.select(|process| process.claim.is_none() || !holders.contains(&process.id.pid));
         let mut others = self.pipes_of(in_doubt.iter().map(|process| process.id.pid).collect())?;
@@ -74,11 +69,7 @@ impl Look<'_> {
 
     /// The pipes of those processes that have any, but for gstop and its ancestors.
     fn pipes_of(&mut self, mut pids: Vec<Pid>) -> Result<BTreeMap<Pid, Pipes>> {
-        let callers = self
-            .snapshot
-            .self_and_ancestors()
-            .map(|caller| caller.id.pid)
-            .collect::<BTreeSet<_>>();
+        let callers = self.snapshot.self_and_ancestor_pids();
         pids.retain(|pid| !callers.contains(pid));
         let found = self.reader.read_each(Part::Records, pids, |pid, _| {
             let pipes = sys::standard_pipes(pid);

@@ -46,14 +46,7 @@ impl Look<'_> {
 
     /// The processes that could otherwise be targets; in a verbose stop, all.
     fn possible_clients(&self) -> Vec<Pid> {
-        let holders = self.snapshot.holdings.iter().map(|&(_, pid)| pid);
-        let cleared = holders
-            .chain(
-                self.snapshot
-                    .self_and_ancestors()
-                    .map(|caller| caller.id.pid),
-            )
-            .collect::<BTreeSet<_>>();
+        let cleared = &self.snapshot.holder_pids() | &self.snapshot.self_and_ancestor_pids();
         let mut suspects = match self.purpose {
             Purpose::VerboseStop => self.table.all(),
             _ => {

@@ -13,12 +13,7 @@ use crate::sys;
 impl Look<'_> {
     /// Adds the descendants of each process that may match, with the sockets that they hold.
     pub(super) fn add_families(&mut self) -> Result<()> {
-        let holders = self
-            .snapshot
-            .holdings
-            .iter()
-            .map(|&(_, pid)| pid)
-            .collect::<BTreeSet<_>>();
+        let holders = self.snapshot.holder_pids();
         let mut heads =
             self.select(|process| self.may_match(process, holders.contains(&process.id.pid)));
         for holder in self.select(|process| holders.contains(&process.id.pid)) {

@@ -93,13 +93,7 @@ impl Look<'_> {
 
     /// Notes which of the snapshot's sockets these processes hold.
     pub(super) fn check(&mut self, processes: &[Arc<Process>]) -> Result<()> {
-        let all = Arc::new(ids(&self.snapshot.sockets));
-        self.record(
-            processes
-                .iter()
-                .map(|process| (Arc::clone(process), Arc::clone(&all)))
-                .collect(),
-        )
+        self.check_for(processes, ids(&self.snapshot.sockets))
     }
 
     /// Adds the listeners that these processes have on other ports than those asked for.
@@ -112,13 +106,7 @@ impl Look<'_> {
         others.retain(|socket| {
             !self.query.covers(socket.local.port()) && !known.contains(&socket.id)
         });
-        let wanted = Arc::new(ids(&others));
-        self.record(
-            processes
-                .iter()
-                .map(|process| (Arc::clone(process), Arc::clone(&wanted)))
-                .collect(),
-        )?;
+        self.check_for(processes, ids(&others))?;
         others.retain(|socket| self.snapshot.holders(socket).next().is_some());
         self.snapshot.sockets.extend(others);
         Ok(())
@@ -153,12 +141,7 @@ impl Look<'_> {
     /// Every process, the known holders first and then the newest, with the live thread of each
     /// that has lost its main one.
     fn everyone(&self) -> Vec<Pid> {
-        let holders = self
-            .snapshot
-            .holdings
-            .iter()
-            .map(|&(_, pid)| pid)
-            .collect::<BTreeSet<_>>();
+        let holders = self.snapshot.holder_pids();
         let first = self.select(|process| {
             holders.contains(&process.id.pid) || process.live_thread != process.id.pid
         });
@@ -187,6 +170,15 @@ impl Look<'_> {
         self.add(holders.iter().copied())?;
         // Read again now that each has its start tick, in case a PID has changed hands.
         self.check(&self.select(|process| holders.contains(&process.live_thread)))
+    }
+
+    /// Notes which of the `wanted` sockets these processes hold.
+    fn check_for(&mut self, processes: &[Arc<Process>], wanted: BTreeSet<SocketId>) -> Result<()> {
+        let wanted = Arc::new(wanted);
+        let questions = processes
+            .iter()
+            .map(|process| (Arc::clone(process), Arc::clone(&wanted)));
+        self.record(questions.collect())
     }
 
     fn record(&mut self, questions: Vec<(Arc<Process>, Arc<BTreeSet<SocketId>>)>) -> Result<()> {

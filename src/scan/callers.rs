@@ -36,7 +36,7 @@ impl Look<'_> {
         let paths = clashing_paths(&self.snapshot);
         let files = self.reader.read_each(
             Part::Files,
-            paths.keys().copied().collect(),
+            Vec::from_iter(paths.keys().copied()),
             move |pid, _| Some((pid, paths[&pid].canonicalize().ok()?)),
         )?;
         self.snapshot.script_files.extend(files);

@@ -9,8 +9,8 @@ use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
 
+use super::job::Pulse;
 use super::reader::{Part, Reader};
-use super::workers::Pulse;
 use crate::model::{Pid, SocketId};
 use crate::sys;
 

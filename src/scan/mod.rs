@@ -4,6 +4,7 @@ mod callers;
 mod clients;
 mod family;
 mod holders;
+mod job;
 mod processes;
 mod reader;
 mod sockets;
@@ -158,7 +159,7 @@ impl<'a> Scanner<'a> {
 impl Look<'_> {
     fn take(mut self) -> Result<Snapshot> {
         let is_first = self.table.is_unread();
-        self.table.refresh()?;
+
         self.add_sockets()?;
         self.add_candidates()?;
         self.add_holders()?;

@@ -79,14 +79,14 @@ impl Look<'_> {
             query: self.query.clone(),
             name,
         };
-        let glances = self
-            .reader
-            .read_each(Part::Memory, self.table.fresh(), move |pid, _| {
-                let glance = sieve
-                    .sift(pid)
-                    .with_context(|| format!("cannot read the command line of PID {pid}"));
-                glance.map(|glance| Some((pid, glance?))).transpose()
-            })?;
+        let glances =
+            self.reader
+                .read_as_listed(Part::Memory, self.table.refresh()?, move |pid, _| {
+                    let glance = sieve
+                        .sift(pid)
+                        .with_context(|| format!("cannot read the command line of PID {pid}"));
+                    glance.map(|glance| Some((pid, glance?))).transpose()
+                })?;
         for caller in &self.memory.callers {
             self.snapshot
                 .processes

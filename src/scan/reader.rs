@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::workers::{Limits, Pulse, Workers};
+use super::job::Pulse;
+use super::workers::{Limits, Workers};
 use crate::model::{Pid, Uid};
 use crate::sys;
 
@@ -44,18 +45,28 @@ impl Reader {
     pub fn read_each<T: Send + 'static>(
         &mut self,
         part: Part,
-        mut pids: Vec<Pid>,
+        pids: impl IntoIterator<Item = Pid>,
         read: impl Fn(Pid, &Pulse) -> Option<T> + Send + Sync + 'static,
     ) -> Result<Vec<T>> {
-        pids.retain(|&pid| !self.has_given_up(pid, part));
-        let limits = self.limits();
+        self.read_as_listed(part, pids.into_iter().map(Ok), read)
+    }
+
+    /// Does the same for a listing that is still being made, and may fail.
+    pub fn read_as_listed<T: Send + 'static>(
+        &mut self,
+        part: Part,
+        pids: impl Iterator<Item = Result<Pid>>,
+        read: impl Fn(Pid, &Pulse) -> Option<T> + Send + Sync + 'static,
+    ) -> Result<Vec<T>> {
+        let (limits, given_up) = (self.limits(), &self.blocked | &self.skipped);
+        let pids = pids.filter(|pid| !matches!(pid, &Ok(pid) if given_up.contains(&(pid, part))));
         let answers = self.workers.map(pids, limits, read)?;
-        let given_up = if limits.patience == PATIENCE {
+        let record = if limits.patience == PATIENCE {
             &mut self.blocked
         } else {
             &mut self.skipped
         };
-        given_up.extend(answers.unanswered.into_iter().map(|pid| (pid, part)));
+        record.extend(answers.unanswered.into_iter().map(|pid| (pid, part)));
         Ok(answers.found)
     }
 
@@ -64,7 +75,9 @@ impl Reader {
         let limits = self.limits();
         Ok(self
             .workers
-            .map(users, limits, |user, _| Some((user, sys::user_name(user)?)))?
+            .map(users.into_iter().map(Ok), limits, |user, _| {
+                Some((user, sys::user_name(user)?))
+            })?
             .found)
     }
 

@@ -190,7 +190,7 @@ impl Look<'_> {
             .collect::<BTreeMap<_, _>>();
         let answers = self.reader.read_each(
             Part::Records,
-            questions.keys().copied().collect(),
+            Vec::from_iter(questions.keys().copied()),
             move |pid, pulse| {
                 let (thread, wanted) = &questions[&pid];
                 Some((pid, sys::held_sockets(*thread, wanted, || pulse.beat())))

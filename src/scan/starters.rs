@@ -50,16 +50,14 @@ impl Look<'_> {
         let jvms = starters
             .iter()
             .filter(|process| process.command.kind == Kind::Jvm);
-        let closing = self.reader.read_each(
-            Part::Records,
-            jvms.map(|jvm| jvm.id.pid).collect(),
-            |pid, _| {
-                sys::thread_names(pid)
-                    .iter()
-                    .any(|name| SHUTDOWN_THREADS.contains(&name.as_str()))
-                    .then_some(pid)
-            },
-        )?;
+        let closing =
+            self.reader
+                .read_each(Part::Records, jvms.map(|jvm| jvm.id.pid), |pid, _| {
+                    sys::thread_names(pid)
+                        .iter()
+                        .any(|name| SHUTDOWN_THREADS.contains(&name.as_str()))
+                        .then_some(pid)
+                })?;
         self.snapshot.shutting_down.extend(closing);
         Ok(())
     }
@@ -92,16 +90,16 @@ impl Look<'_> {
         for caller in self.snapshot.self_and_ancestors() {
             suspects.remove(&caller.id.pid);
         }
-        let young =
-            self.reader
-                .read_each(Part::Records, Vec::from_iter(suspects), move |pid, _| {
-                    let life = sys::stat(pid).ok()??;
+        let young = self
+            .reader
+            .read_each(Part::Records, suspects, move |pid, _| {
+                let life = sys::stat(pid).ok()??;
 
-                    // A fork may have left this run of the script, or an earlier one.
-                    let is_suspect = shells.contains(&life.parent)
-                        || (life.stat.is_fork && !life.is_kernel_thread);
-                    (is_suspect && life.stat.uptime < Stat::YOUTH).then_some(life.id)
-                })?;
+                // A fork may have left this run of the script, or an earlier one.
+                let is_suspect =
+                    shells.contains(&life.parent) || (life.stat.is_fork && !life.is_kernel_thread);
+                (is_suspect && life.stat.uptime < Stat::YOUTH).then_some(life.id)
+            })?;
         self.add(young.iter().map(|id| id.pid))?;
         self.memory.kin.extend(young);
         self.add_descendants_of_kin()

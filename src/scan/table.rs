@@ -1,6 +1,6 @@
 //! Which processes there are, and which of them a look has yet to read.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
 
@@ -17,11 +17,13 @@ const LISTED_FOR_ONE_TRY: usize = 4;
 /// The process table: listed once, and again only if much has changed.
 #[derive(Default)]
 pub struct Table {
-    first: Vec<Entry>,
+    /// The first listing, with the stamp of each process.
+    first: BTreeMap<Pid, Option<u64>>,
     /// The counters from just before the first listing, where the platform has them.
     mark: Option<Mark>,
     last_pid: Option<Pid>,
-    fresh: BTreeSet<Pid>,
+    /// What the present look has to read. Absent at the first, which reads all.
+    fresh: Option<BTreeSet<Pid>>,
 }
 
 #[derive(Clone, Copy)]
@@ -54,57 +56,46 @@ impl Table {
         self.first.is_empty()
     }
 
-    /// Finds out which processes are fresh.
-    pub fn refresh(&mut self) -> Result<()> {
+    /// The processes that a new look has to read: all at first, then those started since.
+    ///
+    /// The first listing is made as the caller goes through it, so that reading need not wait.
+    pub fn refresh(&mut self) -> Result<Box<dyn Iterator<Item = Result<Pid>> + '_>> {
         let now = Mark::now();
         self.last_pid = now.map(|now| Pid::from_raw(now.last_pid));
         if self.is_unread() {
-            (self.mark, self.first) = (now, list()?);
-            self.fresh = self.first.iter().map(|entry| entry.pid).collect();
-            return Ok(());
+            self.mark = now;
+            return Ok(Box::new(list()?.map(|entry| {
+                let Entry { pid, stamp } = entry?;
+                self.first.insert(pid, stamp);
+                Ok(pid)
+            })));
         }
-        let limit = self.first.len() / LISTED_FOR_ONE_TRY;
-        self.fresh = match self
-            .mark
-            .zip(now)
-            .and_then(|(then, now)| then.pids_until(now, limit))
-        {
-            Some(pids) => pids.collect(),
-            None => list()?
-                .into_iter()
-                .filter(|entry| self.is_new(entry))
-                .map(|entry| entry.pid)
-                .collect(),
-        };
+        let mut fresh = self.started_until(now)?;
         // These may still have been on their way to `exec`.
-        self.fresh.extend(self.neighbours());
-        Ok(())
+        fresh.extend(self.neighbours());
+        Ok(Box::new(self.fresh.insert(fresh).iter().copied().map(Ok)))
     }
 
-    /// The processes that this look has to read: all at first, then those started since.
+    /// The processes that the last refresh gave.
     pub fn fresh(&self) -> Vec<Pid> {
-        self.fresh.iter().copied().collect()
+        match &self.fresh {
+            Some(fresh) => fresh.iter().copied().collect(),
+            None => self.all(),
+        }
     }
 
     /// Every process, and some PIDs that no longer are one.
     pub fn all(&self) -> Vec<Pid> {
-        let old = self
-            .first
-            .iter()
-            .map(|entry| entry.pid)
-            .filter(|pid| !self.fresh.contains(pid));
-        old.chain(self.fresh.iter().copied()).collect()
+        let fresh = self.fresh.iter().flatten();
+        let new = fresh.filter(|pid| !self.first.contains_key(pid));
+        self.first.keys().chain(new).copied().collect()
     }
 
     /// The processes that were started just before or after gstop.
     pub fn neighbours(&self) -> Vec<Pid> {
-        let own = self.first.partition_point(|entry| entry.pid < Pid::this());
-        let near = self
-            .first
-            .iter()
-            .take(own + NEIGHBOURS)
-            .skip(own.saturating_sub(NEIGHBOURS));
-        near.map(|entry| entry.pid).collect()
+        let before = self.first.range(..Pid::this()).rev().take(NEIGHBOURS);
+        let after = self.first.range(Pid::this()..).take(NEIGHBOURS);
+        before.chain(after).map(|(&pid, _)| pid).collect()
     }
 
     /// Whether a process or a thread is known to have started since the refresh.
@@ -112,13 +103,29 @@ impl Table {
         sys::last_pid() != self.last_pid
     }
 
-    fn is_new(&self, entry: &Entry) -> bool {
-        entry.stamp.is_none() || self.first.binary_search(entry).is_err()
+    /// The processes that may have started between the first listing and `now`.
+    fn started_until(&self, now: Option<Mark>) -> Result<BTreeSet<Pid>> {
+        let limit = self.first.len() / LISTED_FOR_ONE_TRY;
+        if let (Some(then), Some(now)) = (self.mark, now)
+            && let Some(pids) = then.pids_until(now, limit)
+        {
+            return Ok(pids.collect());
+        }
+        let mut started = BTreeSet::new();
+        for entry in list()? {
+            let Entry { pid, stamp } = entry?;
+            if stamp.is_none() || self.first.get(&pid) != Some(&stamp) {
+                started.insert(pid);
+            }
+        }
+        Ok(started)
     }
 }
 
-fn list() -> Result<Vec<Entry>> {
-    sys::list().context("cannot list the processes")
+fn list() -> Result<impl Iterator<Item = Result<Entry>>> {
+    const FAILURE: &str = "cannot list the processes";
+    let entries = sys::list().context(FAILURE)?;
+    Ok(entries.map(|entry| entry.context(FAILURE)))
 }
 
 #[cfg(test)]

@@ -1,16 +1,16 @@
 //! Runs reads that may block on threads that gstop can walk away from.
 //!
-//! The caller only watches. It hires another thread when one stalls, and gives up on that read
-//! after a while. A large job is spread over a few threads for speed too.
+//! The caller only lists the keys and watches. It hires another thread when one stalls, and gives
+//! up on that read after a while. A large job is spread over a few threads for speed too.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
+use super::job::{Job, Pulse};
 use crate::sys::interrupts;
 
 /// Each thread holds up to three descriptors out of the reserve.
@@ -22,9 +22,11 @@ const MANY_KEYS: usize = 64;
 /// How often the caller checks on the threads.
 const TICK: Duration = Duration::from_millis(10);
 
-// The values of `Pulse::reading` that are no index of a key.
-const IDLE: usize = usize::MAX;
-const DISMISSED: usize = usize::MAX - 1;
+static THREADS: LazyLock<usize> = LazyLock::new(|| {
+    thread::available_parallelism()
+        .map_or(1, usize::from)
+        .min(MAX_THREADS)
+});
 
 type Task = Box<dyn FnOnce() + Send>;
 
@@ -41,40 +43,21 @@ pub struct Answers<K, T> {
     pub unanswered: Vec<K>,
 }
 
-/// A thread's signs of life.
-pub struct Pulse {
-    reading: AtomicUsize,
-    beats: AtomicUsize,
-}
-
-impl Pulse {
-    fn new() -> Self {
-        Self {
-            reading: AtomicUsize::new(IDLE),
-            beats: AtomicUsize::new(0),
-        }
-    }
-
-    /// Tells that a long read is still getting on.
-    pub fn beat(&self) {
-        self.beats.fetch_add(1, Ordering::Relaxed);
-    }
-}
-
 /// The threads that wait for a job.
 #[derive(Default)]
 pub struct Workers {
     idle: Vec<Sender<Task>>,
 }
 
-struct Job<K, T, F> {
-    keys: Vec<K>,
-    read: F,
-    next: AtomicUsize,
-    found: Mutex<Vec<T>>,
+/// The threads that are at work on one job.
+struct Crew<'a, K, T> {
+    workers: &'a mut Workers,
+    job: Arc<Job<K, T>>,
+    hired: Vec<Hired>,
+    done: Sender<Arc<Pulse>>,
+    finished: Receiver<Arc<Pulse>>,
 }
 
-/// A thread at work on the present job.
 struct Hired {
     tasks: Sender<Task>,
     pulse: Arc<Pulse>,
@@ -84,60 +67,92 @@ struct Hired {
 }
 
 impl Workers {
-    /// Calls `read` on each key. Fails at an interrupt or at the cutoff.
-    pub fn map<K, T, F>(&mut self, keys: Vec<K>, limits: Limits, read: F) -> Result<Answers<K, T>>
-    where
-        K: Copy + Send + Sync + 'static,
-        T: Send + 'static,
-        F: Fn(K, &Pulse) -> Option<T> + Send + Sync + 'static,
-    {
-        let mut is_solo = keys.len() < MANY_KEYS;
-        let job = Arc::new(Job {
-            keys,
-            read,
-            next: AtomicUsize::new(0),
-            found: Mutex::default(),
-        });
+    /// Calls `read` on each key. Fails at a key that is an error, an interrupt or the cutoff.
+    pub fn map<K: Copy + Send + 'static, T: Send + 'static>(
+        &mut self,
+        keys: impl Iterator<Item = Result<K>>,
+        limits: Limits,
+        read: impl Fn(K, &Pulse) -> Option<T> + Send + Sync + 'static,
+    ) -> Result<Answers<K, T>> {
         let (done, finished) = mpsc::channel();
-        let mut crew: Vec<Hired> = Vec::new();
+        let mut crew = Crew {
+            workers: self,
+            job: Arc::new(Job::new(read)),
+            hired: Vec::new(),
+            done,
+            finished,
+        };
+        crew.feed(keys)?;
+        let unanswered = crew.watch(limits)?;
+        Ok(Answers {
+            found: crew.job.take_found(),
+            unanswered,
+        })
+    }
+}
+
+impl<K: Copy + Send + 'static, T: Send + 'static> Crew<'_, K, T> {
+    /// Gives the job its keys. Work on a long list begins while the caller still makes it.
+    fn feed(&mut self, keys: impl Iterator<Item = Result<K>>) -> Result<()> {
+        let mut batch = Vec::new();
+        for key in keys {
+            batch.push(key?);
+            if batch.len() == MANY_KEYS {
+                self.job.add(&batch);
+                batch.clear();
+                while self.take_back(Duration::ZERO) {}
+                self.hire_up_to((*THREADS - 1).max(1));
+            }
+        }
+        self.job.add(&batch);
+        Ok(())
+    }
+
+    /// Sees the job to its end, and returns the keys whose reads were given up.
+    fn watch(&mut self, limits: Limits) -> Result<Vec<K>> {
+        let mut is_solo = self.hired.is_empty();
         let mut unanswered = Vec::new();
-        while job.has_keys_left() || !crew.is_empty() {
+        while self.job.has_keys_left() || !self.hired.is_empty() {
             ensure!(interrupts::received().is_none(), "interrupted");
             ensure!(
                 limits.cutoff.is_none_or(|cutoff| Instant::now() < cutoff),
                 "out of time"
             );
-            let moving = crew
-                .iter()
-                .filter(|hired| hired.stalled_for.is_zero())
-                .count();
-            if job.has_keys_left() {
-                let wanted = if is_solo { 1 } else { *THREADS };
-                crew.extend((moving..wanted).filter_map(|_| self.hire(&job, &done)));
+            if self.job.has_keys_left() {
+                self.hire_up_to(if is_solo { 1 } else { *THREADS });
             }
-            if crew.is_empty() {
+            if self.hired.is_empty() {
                 // No thread can start, as on a host that has run out of PIDs.
-                job.work(&Pulse::new());
+                self.job.work(&Pulse::new());
             } else if std::mem::take(&mut is_solo) {
-                self.take_back(&finished, &mut crew, SOLO_TIME);
-            } else if !self.take_back(&finished, &mut crew, TICK) {
-                let blocked = dismiss_stalled(&mut crew, limits.patience);
-                unanswered.extend(blocked.into_iter().map(|index| job.keys[index]));
+                self.take_back(SOLO_TIME);
+            } else if !self.take_back(TICK) {
+                self.hired.retain_mut(|hired| {
+                    let blocked = hired.tick(limits.patience);
+                    unanswered.extend(blocked.map(|index| self.job.key(index)));
+                    blocked.is_none()
+                });
             }
         }
-        let found = std::mem::take(&mut *job.found.lock().unwrap_or_else(PoisonError::into_inner));
-        Ok(Answers { found, unanswered })
+        Ok(unanswered)
     }
 
-    fn hire<K, T, F>(&mut self, job: &Arc<Job<K, T, F>>, done: &Sender<Arc<Pulse>>) -> Option<Hired>
-    where
-        K: Copy + Send + Sync + 'static,
-        T: Send + 'static,
-        F: Fn(K, &Pulse) -> Option<T> + Send + Sync + 'static,
-    {
-        let tasks = self.idle.pop().or_else(start_thread)?;
+    /// Hires threads until this many are not stalled, as far as the host lets it.
+    fn hire_up_to(&mut self, wanted: usize) {
+        let moving = self
+            .hired
+            .iter()
+            .filter(|hired| hired.stalled_for.is_zero());
+        for _ in moving.count()..wanted {
+            let hired = self.hire();
+            self.hired.extend(hired);
+        }
+    }
+
+    fn hire(&mut self) -> Option<Hired> {
+        let tasks = self.workers.idle.pop().or_else(start_thread)?;
         let pulse = Arc::new(Pulse::new());
-        let (job, done, own) = (Arc::clone(job), done.clone(), Arc::clone(&pulse));
+        let (job, done, own) = (Arc::clone(&self.job), self.done.clone(), Arc::clone(&pulse));
         let task = move || {
             job.work(&own);
             let _ = done.send(own);
@@ -152,53 +167,31 @@ impl Workers {
     }
 
     /// Waits for a thread to finish, and returns whether one did.
-    fn take_back(
-        &mut self,
-        finished: &Receiver<Arc<Pulse>>,
-        crew: &mut Vec<Hired>,
-        timeout: Duration,
-    ) -> bool {
-        let Ok(pulse) = finished.recv_timeout(timeout) else {
+    fn take_back(&mut self, timeout: Duration) -> bool {
+        let Ok(pulse) = self.finished.recv_timeout(timeout) else {
             return false;
         };
-        let done = crew.extract_if(.., |hired| Arc::ptr_eq(&hired.pulse, &pulse));
-        self.idle.extend(done.map(|hired| hired.tasks));
+        let done = self
+            .hired
+            .extract_if(.., |hired| Arc::ptr_eq(&hired.pulse, &pulse));
+        self.workers.idle.extend(done.map(|hired| hired.tasks));
         true
     }
 }
 
-impl<K: Copy, T, F: Fn(K, &Pulse) -> Option<T>> Job<K, T, F> {
-    fn has_keys_left(&self) -> bool {
-        self.next.load(Ordering::SeqCst) < self.keys.len()
-    }
-
-    fn work(&self, pulse: &Pulse) {
-        loop {
-            let index = self.next.fetch_add(1, Ordering::SeqCst);
-            let Some(&key) = self.keys.get(index) else {
-                return;
-            };
-            pulse.reading.store(index, Ordering::SeqCst);
-            let answer = (self.read)(key, pulse);
-            if pulse.reading.swap(IDLE, Ordering::SeqCst) == DISMISSED {
-                return;
-            }
-            pulse.beat();
-            if let Some(answer) = answer {
-                self.found
-                    .lock()
-                    .unwrap_or_else(PoisonError::into_inner)
-                    .push(answer);
-            }
-        }
+impl Hired {
+    /// Counts a tick. Once a read has stalled for `patience`, gives it up and returns its index.
+    fn tick(&mut self, patience: Duration) -> Option<usize> {
+        let (reading, beat) = (self.pulse.reading(), self.pulse.beats());
+        let has_beaten = std::mem::replace(&mut self.last_beat, beat) != beat;
+        let (Some(index), false) = (reading, has_beaten) else {
+            self.stalled_for = Duration::ZERO;
+            return None;
+        };
+        self.stalled_for += TICK;
+        (self.stalled_for >= patience && self.pulse.dismiss(index)).then_some(index)
     }
 }
-
-static THREADS: LazyLock<usize> = LazyLock::new(|| {
-    thread::available_parallelism()
-        .map_or(1, usize::from)
-        .min(MAX_THREADS)
-});
 
 fn start_thread() -> Option<Sender<Task>> {
     let (tasks, inbox) = mpsc::channel::<Task>();
@@ -211,35 +204,11 @@ fn start_thread() -> Option<Sender<Task>> {
     Some(tasks)
 }
 
-/// Counts a tick. Drops the threads that have been stalled for `patience`, and returns their keys.
-fn dismiss_stalled(crew: &mut Vec<Hired>, patience: Duration) -> Vec<usize> {
-    let mut blocked = Vec::new();
-    crew.retain_mut(|hired| {
-        let reading = hired.pulse.reading.load(Ordering::SeqCst);
-        let beat = hired.pulse.beats.load(Ordering::SeqCst);
-        let is_stalled = reading != IDLE && beat == hired.last_beat;
-        hired.last_beat = beat;
-        hired.stalled_for = if is_stalled {
-            hired.stalled_for + TICK
-        } else {
-            Duration::ZERO
-        };
-        let is_dismissed = is_stalled
-            && hired.stalled_for >= patience
-            && hired
-                .pulse
-                .reading
-                .compare_exchange(reading, DISMISSED, Ordering::SeqCst, Ordering::SeqCst)
-                .is_ok();
-        blocked.extend(is_dismissed.then_some(reading));
-        !is_dismissed
-    });
-    blocked
-}
-
 #[cfg(test)]
 mod tests {
     use std::sync::RwLock;
+
+    use anyhow::anyhow;
 
     use super::*;
 
@@ -261,7 +230,7 @@ mod tests {
             Some(key)
         };
         let mut answers = Workers::default()
-            .map((0..1000).collect(), limits, read)
+            .map((0..1000).map(Ok), limits, read)
             .unwrap();
         answers.unanswered.sort_unstable();
         assert_eq!(answers.unanswered, Vec::from_iter((0..1000).step_by(100)));
@@ -279,6 +248,52 @@ mod tests {
                 thread::park();
             }
         };
-        assert!(Workers::default().map(vec![()], limits, never).is_err());
+        assert!(
+            Workers::default()
+                .map(std::iter::once(Ok(())), limits, never)
+                .is_err()
+        );
+    }
+
+    #[test]
+    fn keys_are_read_while_they_are_listed_and_a_failed_listing_fails_the_job() {
+        let limits = Limits {
+            patience: Duration::MAX,
+            cutoff: None,
+        };
+        let (has_read, reads) = mpsc::channel();
+        let keys = (0..1000).map(|key| match key {
+            500 => Err(anyhow!(
+                "listed after {:?}",
+                reads
+                    .recv_timeout(Duration::from_secs(20))
+                    .map(|_| "a read")
+            )),
+            key => Ok(key),
+        });
+        let answers = Workers::default().map(keys, limits, move |key, _| has_read.send(key).ok());
+        assert_eq!(
+            answers.err().unwrap().to_string(),
+            r#"listed after Ok("a read")"#
+        );
+    }
+
+    #[test]
+    fn keys_that_come_after_the_threads_have_run_dry_are_read_too() {
+        let limits = Limits {
+            patience: Duration::MAX,
+            cutoff: None,
+        };
+        let (has_read, reads) = mpsc::channel();
+        let keys = (0..1000).map(|key| {
+            if key == MANY_KEYS {
+                assert_eq!(reads.iter().take(MANY_KEYS).count(), MANY_KEYS);
+            }
+            Ok(key)
+        });
+        let read = move |key, _: &Pulse| has_read.send(key).ok().map(|()| key);
+        let mut found = Workers::default().map(keys, limits, read).unwrap().found;
+        found.sort_unstable();
+        assert_eq!(found, Vec::from_iter(0..1000));
     }
 }

@@ -58,7 +58,6 @@ pub enum End {
 }
 
 /// One row of the process table.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Entry {
     pub pid: Pid,
     /// Differs for the next process on this PID. Absent where the platform has no such mark.

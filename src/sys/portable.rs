@@ -1,5 +1,6 @@
 //! The process table on any platform, by `sysinfo`. It has none of Linux's short cuts.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -8,18 +9,15 @@ use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 use super::Entry;
 use crate::model::Pid;
 
-/// Every process, sorted.
-pub fn list() -> io::Result<Vec<Entry>> {
+/// Every process.
+pub fn list() -> io::Result<impl Iterator<Item = io::Result<Entry>>> {
     let system = read(ProcessesToUpdate::All, ProcessRefreshKind::nothing())?;
     let pids = system
         .processes()
         .keys()
         .map(|pid| Pid::from_raw(pid.as_u32() as i32));
-    let mut entries = pids
-        .map(|pid| Entry { pid, stamp: None })
-        .collect::<Vec<_>>();
-    entries.sort_unstable();
-    Ok(entries)
+    let pids = BTreeSet::from_iter(pids);
+    Ok(pids.into_iter().map(|pid| Ok(Entry { pid, stamp: None })))
 }
 
 /// The executable and the working folder of a process.

@@ -2,20 +2,20 @@
 
 use std::cell::RefCell;
 use std::fmt::{Arguments, Write};
+
 use std::io;
-use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+
 use std::str::FromStr;
 use std::sync::LazyLock;
 
 use rustix::buffer::spare_capacity;
-use rustix::fs::{AtFlags, CWD, Mode, OFlags, RawDir, openat, statat};
+use rustix::fs::{AtFlags, CWD, Dir, Mode, OFlags, openat, statat};
 use rustix::io::Errno;
 
 use crate::model::Pid;
 
 const PAGE_SIZE: usize = 4096;
-const LISTING_SIZE: usize = 16 * 1024;
 
 thread_local! {
     // A scan reads thousands of files, and these spare it an allocation for each.
@@ -88,22 +88,25 @@ pub fn pids(list: &[u8]) -> impl Iterator<Item = Pid> {
         .map(Pid::from_raw)
 }
 
-/// Calls `visit` on each entry of a folder under `/proc` that is named by a PID, with its inode.
-pub fn for_each_pid(path: Arguments<'_>, mut visit: impl FnMut(Pid, u64)) -> io::Result<()> {
-    let mut buffer = [MaybeUninit::uninit(); LISTING_SIZE];
-    let mut folder = RawDir::new(open(path)?, &mut buffer);
-    while let Some(entry) = folder.next() {
+/// The entries of a folder under `/proc` that are named by a PID, each with its inode.
+pub fn pid_entries(
+    path: Arguments<'_>,
+) -> io::Result<impl Iterator<Item = io::Result<(Pid, u64)>> + use<>> {
+    let entries = Dir::new(open(path)?)?.map(|entry| {
         let entry = entry?;
-        if let Some(pid) = number(entry.file_name().to_bytes()) {
-            visit(Pid::from_raw(pid), entry.ino());
-        }
-    }
-    Ok(())
+        let pid = number(entry.file_name().to_bytes()).map(Pid::from_raw);
+        Ok(pid.map(|pid| (pid, entry.ino())))
+    });
+    Ok(entries.filter_map(Result::transpose))
 }
 
 /// The IDs of a process's threads: none if it has gone.
 pub fn threads(pid: Pid) -> Vec<Pid> {
-    let mut threads = Vec::new();
-    let _ = for_each_pid(format_args!("{pid}/task"), |thread, _| threads.push(thread));
-    threads
+    let Ok(entries) = pid_entries(format_args!("{pid}/task")) else {
+        return Vec::new();
+    };
+    entries
+        .map_while(Result::ok)
+        .map(|(thread, _)| thread)
+        .collect()
 }

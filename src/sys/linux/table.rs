@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs;
 use std::io;
-
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
@@ -14,17 +13,15 @@ use super::Entry;
 use super::os::procfs;
 use crate::model::Pid;
 
-/// Every process, sorted. A reused PID gets a folder with a new inode, which is the stamp.
-pub fn list() -> io::Result<Vec<Entry>> {
-    let mut entries = Vec::new();
-    procfs::for_each_pid(format_args!("."), |pid, inode| {
-        entries.push(Entry {
+/// Every process. A reused PID gets a folder with a new inode, which is the stamp.
+pub fn list() -> io::Result<impl Iterator<Item = io::Result<Entry>>> {
+    let entries = procfs::pid_entries(format_args!("."))?;
+    Ok(entries.map(|entry| {
+        entry.map(|(pid, inode)| Entry {
             pid,
             stamp: Some(inode),
         })
-    })?;
-    entries.sort_unstable();
-    Ok(entries)
+    }))
 }
 
 /// The executable and the working folder of a process.

@@ -111,9 +111,8 @@ fn is_agents_port(evidence: &Evidence<'_>, process: &Process, port: u16) -> bool
 /// Whether only a lack of CPU keeps it from becoming the program that it was started for.
 fn is_held_back(process: &Process) -> bool {
     let command = &process.command;
-    let is_on_its_way =
-        process.stat.is_fork || command.words.is_empty() || programs::is_prefix(command);
-    is_on_its_way && process.stat.is_runnable
+    process.stat.is_runnable
+        && (process.stat.is_fork || command.words.is_empty() || programs::is_prefix(command))
 }
 
 /// Whether a calling shell has just started it, directly or through processes as young as itself.

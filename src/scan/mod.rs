@@ -74,6 +74,8 @@ struct Look<'a> {
     snapshot: Snapshot,
     /// The JVMs among the command lines that this look has read.
     jvms: Vec<Pid>,
+    /// The sockets for which this look has last read a process's descriptors.
+    checked: BTreeMap<Pid, Arc<BTreeSet<SocketId>>>,
     /// The processes whose children this look has added.
     explored: BTreeSet<Pid>,
     /// Pairs of a parent and its child, where the kernel has no lists of children.
@@ -149,6 +151,7 @@ impl<'a> Scanner<'a> {
             memory: &mut self.memory,
             snapshot: Snapshot::new(Pid::this()),
             jvms: Vec::new(),
+            checked: BTreeMap::new(),
             explored: BTreeSet::new(),
             lineage: None,
         };

@@ -169,7 +169,11 @@ impl Look<'_> {
             .collect::<BTreeSet<_>>();
         self.add(holders.iter().copied())?;
         // Read again now that each has its start tick, in case a PID has changed hands.
-        self.check(&self.select(|process| holders.contains(&process.live_thread)))
+        let holders = self.select(|process| holders.contains(&process.live_thread));
+        for holder in &holders {
+            self.checked.remove(&holder.id.pid);
+        }
+        self.check(&holders)
     }
 
     /// Notes which of the `wanted` sockets these processes hold.
@@ -181,21 +185,23 @@ impl Look<'_> {
         self.record(questions.collect())
     }
 
+    /// Reads each process's descriptors for the sockets that it is paired with, once a look.
     fn record(&mut self, questions: Vec<(Arc<Process>, Arc<BTreeSet<SocketId>>)>) -> Result<()> {
-        let questions = questions
-            .into_iter()
-            .filter(|(_, wanted)| !wanted.is_empty());
-        let questions = questions
-            .map(|(process, wanted)| (process.id.pid, (process.live_thread, wanted)))
-            .collect::<BTreeMap<_, _>>();
-        let answers = self.reader.read_each(
-            Part::Records,
-            Vec::from_iter(questions.keys().copied()),
-            move |pid, pulse| {
-                let (thread, wanted) = &questions[&pid];
+        let mut open = BTreeMap::new();
+        for (process, wanted) in questions {
+            let asked = self.checked.get(&process.id.pid);
+            if !wanted.is_empty() && asked.is_none_or(|asked| !wanted.is_subset(asked)) {
+                self.checked.insert(process.id.pid, Arc::clone(&wanted));
+                open.insert(process.id.pid, (process.live_thread, wanted));
+            }
+        }
+        let pids = Vec::from_iter(open.keys().copied());
+        let answers = self
+            .reader
+            .read_each(Part::Records, pids, move |pid, pulse| {
+                let (thread, wanted) = &open[&pid];
                 Some((pid, sys::held_sockets(*thread, wanted, || pulse.beat())))
-            },
-        )?;
+            })?;
         for (pid, held) in answers {
             match held {
                 Some(held) => self

@@ -212,6 +212,11 @@ mod tests {
 
     use super::*;
 
+    const NO_LIMITS: Limits = Limits {
+        patience: Duration::MAX,
+        cutoff: None,
+    };
+
     #[test]
     fn reads_that_block_are_given_up_and_all_others_are_made() {
         let gate = Arc::new(RwLock::new(()));
@@ -257,10 +262,6 @@ mod tests {
 
     #[test]
     fn keys_are_read_while_they_are_listed_and_a_failed_listing_fails_the_job() {
-        let limits = Limits {
-            patience: Duration::MAX,
-            cutoff: None,
-        };
         let (has_read, reads) = mpsc::channel();
         let keys = (0..1000).map(|key| match key {
             500 => Err(anyhow!(
@@ -271,7 +272,8 @@ mod tests {
             )),
             key => Ok(key),
         });
-        let answers = Workers::default().map(keys, limits, move |key, _| has_read.send(key).ok());
+        let answers =
+            Workers::default().map(keys, NO_LIMITS, move |key, _| has_read.send(key).ok());
         assert_eq!(
             answers.err().unwrap().to_string(),
             r#"listed after Ok("a read")"#
@@ -280,10 +282,6 @@ mod tests {
 
     #[test]
     fn keys_that_come_after_the_threads_have_run_dry_are_read_too() {
-        let limits = Limits {
-            patience: Duration::MAX,
-            cutoff: None,
-        };
         let (has_read, reads) = mpsc::channel();
         let keys = (0..1000).map(|key| {
             if key == MANY_KEYS {
@@ -292,7 +290,7 @@ mod tests {
             Ok(key)
         });
         let read = move |key, _: &Pulse| has_read.send(key).ok().map(|()| key);
-        let mut found = Workers::default().map(keys, limits, read).unwrap().found;
+        let mut found = Workers::default().map(keys, NO_LIMITS, read).unwrap().found;
         found.sort_unstable();
         assert_eq!(found, Vec::from_iter(0..1000));
     }

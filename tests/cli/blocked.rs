@@ -47,6 +47,25 @@ fn during_the_scan_it_is_named_and_the_stop_goes_on() {
 
 #[test]
 #[ignore = "needs root, Python and FUSE"]
+fn at_the_head_of_a_long_table_it_hides_nothing_behind_it() {
+    on_private_host(|| {
+        let folder = Folder::new();
+        let (first, stranger) = (standin("--server.port=8080"), stuck(&folder, 0));
+        let crowd = Started::new(&mut bash(
+            "for _ in {1..500}; do sleep 600 & done; echo full; wait",
+        ));
+        crowd.until_says("full", 1);
+        let last = standin("--server.port=8080");
+        gstop("8080")
+            .exits(0)
+            .says(format!("gave up reading python3 (PID {})", stranger.pid()));
+        first.assert_stopped_gracefully();
+        last.assert_stopped_gracefully();
+    });
+}
+
+#[test]
+#[ignore = "needs root, Python and FUSE"]
 fn if_it_holds_the_port_that_is_exit_3() {
     on_private_host(|| {
         let folder = Folder::new();

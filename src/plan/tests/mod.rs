@@ -26,6 +26,13 @@ fn check(host: &Host, arguments: &str, expected: &str) {
     assert_eq!(brief(&host.plan(arguments)), expected, "gstop {arguments}");
 }
 
+/// The spared processes that are named even without `-v`.
+fn surprising(host: &Host) -> Vec<Identity> {
+    let mut spared = host.plan("8080").spared;
+    spared.retain(|_, spared| spared.is_surprising);
+    spared.into_keys().collect()
+}
+
 #[test]
 fn a_declarer_is_a_root_even_with_no_socket() {
     let mut host = Host::new();
@@ -49,17 +56,7 @@ fn programs_that_pass_the_argument_on_are_spared() {
         "8080",
         "11 14 15<11 10:Wrapper 12:Carrier 13:Bystander",
     );
-    let surprising = host
-        .plan("8080")
-        .spared
-        .into_values()
-        .filter(|spared| spared.is_surprising);
-    assert_eq!(
-        surprising
-            .map(|spared| spared.process.id)
-            .collect::<Vec<_>>(),
-        [identity(13)]
-    );
+    assert_eq!(surprising(&host), [identity(13)]);
 }
 
 #[test]
@@ -209,17 +206,7 @@ fn inline_code_makes_callers_only_of_its_own_subshells() {
         .add(12, 1, "cat|--server.port=8080");
     host.snapshot.pipeline.insert(Pid::from_raw(12));
     check(&host, "8080", "11 2:Caller 10:Caller 12:Caller");
-    let surprising = host
-        .plan("8080")
-        .spared
-        .into_values()
-        .filter(|spared| spared.is_surprising);
-    assert_eq!(
-        surprising
-            .map(|spared| spared.process.id)
-            .collect::<Vec<_>>(),
-        [identity(10)]
-    );
+    assert_eq!(surprising(&host), [identity(10)]);
 }
 
 #[test]

@@ -93,7 +93,6 @@ impl Run<'_> {
                     let hands_off = Policy {
                         polite: Polite::Nothing,
                         timeout,
-
                         ..*policy
                     };
                     self.stop_batch(plans, &snapshot, hands_off)?

@@ -13,7 +13,7 @@ use super::flags::{Artifact, Flags, SECTIONS, Section};
 /// Writes the man page or a completion script.
 pub fn generate(artifact: Artifact, out: &mut dyn Write) -> io::Result<()> {
     // clap completes the flags; each addition completes the ports and names from `gstop --list`.
-    let script: String = match artifact {
+    let script = match artifact {
         Artifact::Man => return man_page(out),
         Artifact::Bash => {
             let ports = include_str!("complete.bash");
@@ -33,7 +33,7 @@ pub fn generate(artifact: Artifact, out: &mut dyn Write) -> io::Result<()> {
 }
 
 fn flag_completion(shell: impl Generator) -> String {
-    let mut script: Vec<u8> = Vec::new();
+    let mut script = Vec::new();
     clap_complete::generate(shell, &mut Flags::command(), "gstop", &mut script);
     String::from_utf8_lossy(&script).into_owned()
 }

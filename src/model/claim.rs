@@ -144,14 +144,22 @@ pub fn is_carried(command: &Command, port: u16) -> bool {
     })
 }
 
-/// Every port that a raw command line could declare. This cheap test picks the processes to
-/// describe.
+/// Every port that a raw command line could declare. A scan sifts the processes by this.
 pub fn mentions(command_line: &[u8]) -> impl Iterator<Item = u16> {
     after_each(command_line, PORT_KEY).filter_map(next_number)
 }
 
+/// The port that a raw environment hints at, whatever the command line says.
+pub fn hinted_port(environment: &[u8]) -> Option<u16> {
+    if !may_hint(environment) {
+        return None;
+    }
+    let no_command = Command::new(None, "", Vec::new());
+    Some(Claim::of(&no_command, &Environment::parse(environment))?.port)
+}
+
 /// Whether a raw environment could hint at a port. This cheap test spares most of them a parse.
-pub fn may_hint(environment: &[u8]) -> bool {
+fn may_hint(environment: &[u8]) -> bool {
     // In JSON the word may be a key of its own.
     after_each(environment, "server").any(|rest| {
         rest.starts_with(b"\"")

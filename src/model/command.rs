@@ -108,6 +108,11 @@ impl Command {
         self.words.get(1..).unwrap_or_default()
     }
 
+    /// Whether any of the arguments is no option.
+    pub fn has_operand(&self) -> bool {
+        operands(self.arguments()).next().is_some()
+    }
+
     /// The arguments that a JVM takes for itself; the rest are the application's.
     pub fn jvm_options(&self) -> &[String] {
         match self.kind {

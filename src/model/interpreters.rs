@@ -22,8 +22,7 @@ pub struct Language {
     naming: &'static str,
     /// Whether a value may follow its letter directly, as in `-Xdev`.
     attaches_values: bool,
-    /// Whether it has too many options of the form `--name=value` to list, none of which names
-    /// code.
+    /// Whether it has too many `--name=value` options to list, none of which names code.
     has_open_options: bool,
 }
 

@@ -21,4 +21,4 @@ pub use nix::unistd::{Pid, Uid};
 pub use process::{INIT, Identity, Process, Stat, User};
 pub use query::{Aim, Query};
 pub use snapshot::Snapshot;
-pub use socket::{Connection, Exchange, Socket, SocketId, SocketState, overlaps};
+pub use socket::{Connection, Exchange, Socket, SocketId, SocketState, overlaps, socket_ids};

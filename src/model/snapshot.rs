@@ -79,6 +79,11 @@ impl Snapshot {
             .take(self.processes.len())
     }
 
+    /// Whether `ancestor` is above the process.
+    pub fn descends_from(&self, process: &Process, ancestor: &Process) -> bool {
+        self.ancestors(process).any(|above| above.id == ancestor.id)
+    }
+
     /// gstop itself, then its ancestors.
     pub fn self_and_ancestors(&self) -> impl Iterator<Item = &Arc<Process>> {
         self.own()

@@ -1,5 +1,6 @@
 //! TCP sockets.
 
+use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::time::Duration;
 
@@ -66,4 +67,13 @@ pub struct Exchange {
 pub fn overlaps(one: SocketAddr, other: SocketAddr) -> bool {
     let (own, others) = (one.ip().to_canonical(), other.ip().to_canonical());
     one.port() == other.port() && (own == others || own.is_unspecified() || others.is_unspecified())
+}
+
+/// The IDs of those sockets that a process can hold.
+pub fn socket_ids<'a>(sockets: impl IntoIterator<Item = &'a Socket>) -> BTreeSet<SocketId> {
+    sockets
+        .into_iter()
+        .filter(|socket| socket.has_id())
+        .map(|socket| socket.id)
+        .collect()
 }

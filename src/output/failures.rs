@@ -156,8 +156,7 @@ impl Failures<'_> {
             .map_or(otherwise.to_owned(), |command| format!("run `{command}`"))
     }
 
-    /// Where gstop cannot tell what a manager holds the port for, it gives a command that only
-    /// looks.
+    /// A command that only looks, for when gstop cannot tell what a manager holds the port for.
     fn how_to_find(&self, manager: Option<Manager>) -> String {
         let port = self.aim.port().unwrap_or_default();
         match manager {

@@ -1,11 +1,10 @@
 //! The document of `--json`. docs/reference.md lists its keys.
 
-use std::time::Duration;
-
 use serde::Serialize;
 
 use super::failures::Failures;
 use super::list;
+use super::words::seconds;
 use crate::cli::{Job, Settings};
 use crate::model::{Aim, Source};
 use crate::plan::{Holding, Match, Reason, Role, Spared, Target};
@@ -168,10 +167,6 @@ fn unreadable(holding: &Holding) -> Unreadable<'_> {
         address: holding.socket.local.to_string(),
         user: holding.owner.as_ref().map(|owner| owner.name.as_str()),
     }
-}
-
-fn seconds(duration: Duration) -> f64 {
-    duration.as_millis() as f64 / 1000.0
 }
 
 fn match_key(matched_by: Match) -> &'static str {

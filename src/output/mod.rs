@@ -19,7 +19,7 @@ mod words;
 
 use std::io::{self, Write};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
@@ -122,7 +122,7 @@ fn fatal(message: &str, as_json: bool) {
 }
 
 fn write_all(writer: &Mutex<Writer>) -> io::Result<()> {
-    let mut writer = writer.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut writer = writer.lock().unwrap();
     while let Ok(event) = writer.inbox.recv() {
         if let Event::Finished(report) = event {
             return writer.conclude(&report);

@@ -121,8 +121,7 @@ impl Progress {
         let lines = lines
             .take(usize::from(rows).saturating_sub(1).max(1))
             .collect::<Vec<_>>();
-        // The cursor rests at the top, so a service that logs to this terminal loses none of its
-        // lines.
+        // The cursor rests at the top, so a service that logs to this terminal loses no line.
         let back_up = CURSOR_UP.repeat(lines.len().saturating_sub(1));
         let _ = io::stderr()
             .write_all(format!("{ERASE_BELOW}{}{back_up}\r", lines.join("\n")).as_bytes());

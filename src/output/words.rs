@@ -39,7 +39,12 @@ pub fn reason(reason: Reason) -> &'static str {
 
 /// A duration as the user would type it: `90s`, `0.5s`.
 pub fn span(duration: Duration) -> String {
-    format!("{}s", duration.as_millis() as f64 / 1000.0)
+    format!("{}s", seconds(duration))
+}
+
+/// A duration in seconds, to the millisecond.
+pub fn seconds(duration: Duration) -> f64 {
+    duration.as_millis() as f64 / 1000.0
 }
 
 /// `1 request`, or `2 requests`.

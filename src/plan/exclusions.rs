@@ -48,8 +48,7 @@ impl<'a> Evidence<'a> {
         if process.id.pid == self.snapshot.own_pid {
             return true;
         }
-        // A service may restart itself, so one that calls gstop is neither spared nor spares its
-        // like.
+        // A service may call gstop to restart itself. That spares neither it nor its like.
         if self.is_plainly_the_service(process) {
             return false;
         }

@@ -126,7 +126,8 @@ fn vouches_for_descendants(evidence: &Evidence<'_>, process: &Process) -> bool {
 
 fn has_serving_worker(evidence: &Evidence<'_>, process: &Process) -> bool {
     evidence.servers().any(|server| {
-        descends_from(evidence, server, process) && evidence.snapshot.same_program(server, process)
+        evidence.snapshot.descends_from(server, process)
+            && evidence.snapshot.same_program(server, process)
     })
 }
 
@@ -152,7 +153,7 @@ fn is_bystander(evidence: &Evidence<'_>, process: &Process) -> bool {
         .any(|holding| holding.holders.is_empty() && holding.socket.user != Some(process.user.id));
     (clearer.peek().is_some() || another_user_serves)
         && !clearer.any(|service| {
-            descends_from(evidence, process, service)
+            evidence.snapshot.descends_from(process, service)
                 || process.command.is_copy_of(&service.command)
         })
 }
@@ -161,11 +162,4 @@ fn is_declaring_jvm(evidence: &Evidence<'_>, process: &Process) -> bool {
     process.command.kind == Kind::Jvm
         && evidence.declares(process)
         && evidence.exclusion(process).is_none()
-}
-
-fn descends_from(evidence: &Evidence<'_>, process: &Process, ancestor: &Process) -> bool {
-    evidence
-        .snapshot
-        .ancestors(process)
-        .any(|above| above.id == ancestor.id)
 }

@@ -120,8 +120,7 @@ impl Plan {
         }
     }
 
-    /// This plan, with JVMs that are already shutting down as its targets. They must not be
-    /// signalled.
+    /// This plan, with JVMs that are already shutting down as targets that get no signal.
     pub fn awaiting<'a>(self, closing: impl Iterator<Item = &'a Doubt>) -> Self {
         Self {
             services: Services::of_closing(closing),

@@ -4,10 +4,9 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
-use super::sockets::ids;
 use super::{Look, Purpose, holders};
 use crate::model::SocketState::Established;
-use crate::model::{Pid, Socket};
+use crate::model::{Pid, Socket, socket_ids};
 use crate::sys::{self, End};
 
 impl Look<'_> {
@@ -60,8 +59,7 @@ impl Look<'_> {
         suspects
     }
 
-    /// The client's ends of these connections. A call to the same port of another host has none
-    /// here.
+    /// The clients' ends of these connections, which leaves out calls to other hosts.
     fn calls_to(&self, served: &[Socket]) -> Result<Vec<Socket>> {
         if served.is_empty() {
             return Ok(Vec::new());
@@ -80,7 +78,7 @@ impl Look<'_> {
         pids: Vec<Pid>,
         sockets: impl Iterator<Item = &'a Socket>,
     ) -> Result<BTreeSet<Pid>> {
-        Ok(holders::find(self.reader, pids, ids(sockets))?
+        Ok(holders::find(self.reader, pids, socket_ids(sockets))?
             .into_iter()
             .map(|(_, pid)| pid)
             .collect())

@@ -82,8 +82,7 @@ impl Search {
         (!held.is_empty()).then_some(held)
     }
 
-    /// False if the sample has closed a socket meanwhile, and the comparisons were with another
-    /// file.
+    /// False if the sample has closed a socket meanwhile, which makes the comparisons void.
     fn sample_still_holds(self: &Arc<Self>, reader: &mut Reader) -> Result<bool> {
         let Some((sample, held)) = self.sample.get() else {
             return Ok(true);

@@ -1,7 +1,7 @@
 //! One read on many keys, shared by the threads that work on it.
 
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 // The values of `Pulse::reading` that are no index of a key.
 const IDLE: usize = usize::MAX;
@@ -36,17 +36,17 @@ impl<K: Copy, T> Job<K, T> {
 
     /// Adds keys, even while threads are at work.
     pub fn add(&self, keys: &[K]) {
-        lock(&self.queue).keys.extend(keys);
+        self.queue.lock().unwrap().keys.extend(keys);
     }
 
     /// The key that was added at this index.
     pub fn key(&self, index: usize) -> K {
-        lock(&self.queue).keys[index]
+        self.queue.lock().unwrap().keys[index]
     }
 
     /// Whether there is a key that no thread has taken.
     pub fn has_keys_left(&self) -> bool {
-        let queue = lock(&self.queue);
+        let queue = self.queue.lock().unwrap();
         queue.taken < queue.keys.len()
     }
 
@@ -60,27 +60,23 @@ impl<K: Copy, T> Job<K, T> {
             }
             pulse.beat();
             if let Some(answer) = answer {
-                lock(&self.found).push(answer);
+                self.found.lock().unwrap().push(answer);
             }
         }
     }
 
     /// Takes the answers, which are in no set order.
     pub fn take_found(&self) -> Vec<T> {
-        std::mem::take(&mut lock(&self.found))
+        std::mem::take(&mut self.found.lock().unwrap())
     }
 
     fn take_key(&self) -> Option<(usize, K)> {
-        let mut queue = lock(&self.queue);
+        let mut queue = self.queue.lock().unwrap();
         let index = queue.taken;
         let key = *queue.keys.get(index)?;
         queue.taken += 1;
         Some((index, key))
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// A thread's signs of life.

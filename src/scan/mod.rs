@@ -1,6 +1,7 @@
 //! Looks at the host, and reads no more of it than a plan needs.
 
 mod callers;
+mod candidates;
 mod clients;
 mod family;
 mod holders;
@@ -19,8 +20,9 @@ use std::time::Instant;
 
 use anyhow::Result;
 
-use crate::model::{Identity, Pid, Process, Query, Snapshot, SocketId, Uid, User};
+use crate::model::{Identity, Pid, Process, Query, Snapshot, SocketId, Uid};
 use crate::sys;
+
 use reader::Reader;
 pub use sockets::still_open;
 use table::Table;
@@ -60,7 +62,7 @@ struct Memory {
     sockets: BTreeSet<SocketId>,
     /// The ports that had no listener at the first look, and whether they had other sockets.
     unlistened: Option<BTreeMap<u16, bool>>,
-    users: HashMap<Uid, User>,
+    user_names: HashMap<Uid, String>,
     unresponsive: BTreeMap<Pid, Arc<Process>>,
 }
 
@@ -180,13 +182,11 @@ impl Look<'_> {
 
     fn remember(&mut self) {
         self.memory.processes = self.snapshot.processes.keys().copied().collect();
-        let is_no_service = |caller: &&Arc<Process>| {
-            caller.claim.is_none() && !self.memory.kin.contains(&caller.id)
-        };
+
         self.memory.callers = self
             .snapshot
             .self_and_ancestors()
-            .take_while(is_no_service)
+            .take_while(|caller| caller.claim.is_none() && !self.memory.kin.contains(&caller.id))
             .cloned()
             .collect();
     }

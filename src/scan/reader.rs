@@ -1,6 +1,6 @@
 //! Reads other processes without letting any of them hold gstop up.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -10,7 +10,7 @@ use super::workers::{Limits, Workers};
 use crate::model::{Pid, Uid};
 use crate::sys;
 
-/// How long one read may take.
+/// How long one read may take. The reference and two messages in `output` give this time.
 const PATIENCE: Duration = Duration::from_secs(1);
 
 /// What a read waits for if it blocks. A process that blocks one kind may well answer another.
@@ -71,7 +71,7 @@ impl Reader {
     }
 
     /// The names of those users that have one. A directory server can block as a process can.
-    pub fn user_names(&mut self, users: Vec<Uid>) -> Result<Vec<(Uid, String)>> {
+    pub fn user_names(&mut self, users: HashSet<Uid>) -> Result<Vec<(Uid, String)>> {
         let limits = self.limits();
         Ok(self
             .workers

@@ -8,21 +8,12 @@ use anyhow::Result;
 use super::reader::Part;
 use super::{Look, holders};
 use crate::model::SocketState::{Bound, Established, Listening};
-use crate::model::{Pid, Process, Query, Snapshot, Socket, SocketId, overlaps};
+use crate::model::{Pid, Process, Query, Snapshot, Socket, SocketId, overlaps, socket_ids};
 use crate::sys::{self, End};
-
-/// The IDs of those sockets that a process can hold.
-pub fn ids<'a>(sockets: impl IntoIterator<Item = &'a Socket>) -> BTreeSet<SocketId> {
-    sockets
-        .into_iter()
-        .filter(|socket| socket.has_id())
-        .map(|socket| socket.id)
-        .collect()
-}
 
 /// Whether a socket had closed before the snapshot could find its holder.
 pub fn has_lost_one(snapshot: &Snapshot, query: &Query) -> Result<bool> {
-    Ok(!ids(snapshot.unclaimed_sockets()).is_subset(&still_open(snapshot, query)?))
+    Ok(!socket_ids(snapshot.unclaimed_sockets()).is_subset(&still_open(snapshot, query)?))
 }
 
 /// Those of the snapshot's sockets with no known holder that are open now.
@@ -34,10 +25,8 @@ pub fn still_open(snapshot: &Snapshot, query: &Query) -> Result<BTreeSet<SocketI
     if states.is_empty() {
         return Ok(BTreeSet::new());
     }
-    Ok(
-        &ids(&sys::sockets(&states, End::Local, &query.ports)?)
-            & &ids(snapshot.unclaimed_sockets()),
-    )
+    let open = socket_ids(&sys::sockets(&states, End::Local, &query.ports)?);
+    Ok(&open & &socket_ids(snapshot.unclaimed_sockets()))
 }
 
 impl Look<'_> {
@@ -57,8 +46,7 @@ impl Look<'_> {
         if !unlistened.is_empty() {
             self.snapshot.ephemeral_ports = sys::ephemeral_ports();
         }
-        // The kernel walks all its sockets to find these, so a port that had none is not tried
-        // again.
+        // The kernel walks all its sockets to find these, so a port that had none is left out.
         if let Some(at_first) = &self.memory.unlistened {
             unlistened.retain(|port| at_first.get(port) == Some(&true));
         }
@@ -80,20 +68,20 @@ impl Look<'_> {
         self.add_families()?;
         if self.query.any {
             // Any process may share a socket with the holder that is known.
-            let unsearched = &ids(&self.snapshot.sockets) - &self.memory.sockets;
+            let unsearched = &socket_ids(&self.snapshot.sockets) - &self.memory.sockets;
             self.search(Self::everyone, unsearched)?;
         }
         if !self.query.is_every_port() {
             self.search(|look| look.jvms.clone(), self.unexplained())?;
             self.search(Self::everyone, self.unexplained())?;
         }
-        self.memory.sockets = ids(&self.snapshot.sockets);
+        self.memory.sockets = socket_ids(&self.snapshot.sockets);
         self.add_families()
     }
 
     /// Notes which of the snapshot's sockets these processes hold.
     pub(super) fn check(&mut self, processes: &[Arc<Process>]) -> Result<()> {
-        self.check_for(processes, ids(&self.snapshot.sockets))
+        self.check_for(processes, socket_ids(&self.snapshot.sockets))
     }
 
     /// Adds the listeners that these processes have on other ports than those asked for.
@@ -101,12 +89,12 @@ impl Look<'_> {
         if processes.is_empty() {
             return Ok(());
         }
-        let known = ids(&self.snapshot.sockets);
+        let known = socket_ids(&self.snapshot.sockets);
         let mut others = sys::sockets(&[Listening], End::Local, &BTreeSet::new())?;
         others.retain(|socket| {
             !self.query.covers(socket.local.port()) && !known.contains(&socket.id)
         });
-        self.check_for(processes, ids(&others))?;
+        self.check_for(processes, socket_ids(&others))?;
         others.retain(|socket| self.snapshot.holders(socket).next().is_some());
         self.snapshot.sockets.extend(others);
         Ok(())
@@ -117,7 +105,7 @@ impl Look<'_> {
         if self.query.is_name_alone() {
             self.add_other_listeners(&self.select(|process| self.query.names(process)))?;
         }
-        let all = Arc::new(ids(&self.snapshot.sockets));
+        let all = Arc::new(socket_ids(&self.snapshot.sockets));
         let mut by_port = BTreeMap::<u16, Arc<BTreeSet<SocketId>>>::new();
         let mut questions = Vec::new();
         for process in self.snapshot.processes.values() {
@@ -127,7 +115,7 @@ impl Look<'_> {
                 // Asking for its own port's sockets only lets the read stop once it has found them.
                 let own = by_port
                     .entry(claim.port)
-                    .or_insert_with(|| Arc::new(ids(self.snapshot.sockets_on(claim.port))));
+                    .or_insert_with(|| Arc::new(socket_ids(self.snapshot.sockets_on(claim.port))));
                 questions.push((Arc::clone(process), Arc::clone(own)));
             }
         }
@@ -135,7 +123,7 @@ impl Look<'_> {
     }
 
     fn unexplained(&self) -> BTreeSet<SocketId> {
-        ids(self.snapshot.unclaimed_sockets())
+        socket_ids(self.snapshot.unclaimed_sockets())
     }
 
     /// Every process, the known holders first and then the newest, with the live thread of each

@@ -4,10 +4,9 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
-use super::processes::hinted_port;
 use super::reader::Part;
 use super::{Look, Purpose};
-use crate::model::{Kind, Stat};
+use crate::model::{Kind, Stat, claim};
 use crate::sys;
 
 /// A script may have thousands of children, and only the last few can be young.
@@ -68,7 +67,7 @@ impl Look<'_> {
         let hinted = self
             .reader
             .read_each(Part::Memory, self.jvms.clone(), move |pid, _| {
-                let port = sys::with_environment(pid, hinted_port).ok()??;
+                let port = sys::with_environment(pid, claim::hinted_port).ok()??;
                 query.covers(port).then_some(pid)
             })?;
         self.add(hinted)
@@ -81,7 +80,6 @@ impl Look<'_> {
             .calling_shells()
             .map(|shell| shell.id.pid)
             .collect::<BTreeSet<_>>();
-
         let mut suspects = BTreeSet::from_iter(self.table.neighbours());
         let mut children = self.children(shells.iter().copied().collect())?;
         // PIDs are handed out in a circle, so the youngest are those just before gstop's own.
@@ -94,7 +92,6 @@ impl Look<'_> {
             .reader
             .read_each(Part::Records, suspects, move |pid, _| {
                 let life = sys::stat(pid).ok()??;
-
                 // A fork may have left this run of the script, or an earlier one.
                 let is_suspect =
                     shells.contains(&life.parent) || (life.stat.is_fork && !life.is_kernel_thread);

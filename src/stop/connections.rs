@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use crate::model::{Identity, Pid, SocketId, SocketState};
+use crate::model::{Identity, Pid, SocketId, SocketState, socket_ids};
 use crate::scan::Scanner;
 use crate::sys::{self, End};
 
@@ -69,12 +69,11 @@ impl Connections {
         if ports.is_empty() {
             return Ok(());
         }
-        let sockets = sys::sockets(&[SocketState::Established], End::Local, &ports)?;
-        let open = sockets
-            .iter()
-            .filter(|socket| socket.has_id())
-            .map(|socket| socket.id)
-            .collect::<BTreeSet<_>>();
+        let open = socket_ids(&sys::sockets(
+            &[SocketState::Established],
+            End::Local,
+            &ports,
+        )?);
         for wait in self.waits.values_mut() {
             if matches!(wait, Wait::For(sockets) if sockets.is_disjoint(&open)) {
                 *wait = Wait::Until(Instant::now() + AFTERMATH);

@@ -200,8 +200,7 @@ impl<'a> Stop<'a> {
         busy
     }
 
-    /// A member's signal waits for its own connections, and that of a draining root for its
-    /// service's.
+    /// A member's signal waits for its own connections, and a draining root's for its service's.
     fn guard(&self, id: Identity) -> Option<Guard> {
         let mut guard = Guard {
             holders: Vec::new(),

@@ -116,8 +116,7 @@ impl Schedule {
         }
     }
 
-    /// Adds a target. One that matches several ports is one target, and a member if it is one
-    /// anywhere.
+    /// Adds a target, once for all its ports. It is a member if it is one on any of them.
     pub fn enrol(&mut self, id: Identity, parent: Option<Identity>, is_nginx: bool) {
         let target = self.targets.entry(id).or_insert(Target {
             parent,

@@ -74,8 +74,9 @@ fn is_confirmed(id: Identity) -> bool {
 ///
 /// It waits for `timeout` at most, and may return early with none.
 pub fn wait(handles: &[&Handle], timeout: Duration) -> BTreeSet<Identity> {
-    let (watched, polled): (Vec<&Handle>, Vec<&Handle>) =
-        handles.iter().partition(|handle| handle.watch.is_some());
+    let (watched, polled) = handles
+        .iter()
+        .partition::<Vec<&Handle>, _>(|handle| handle.watch.is_some());
     let watches = watched
         .iter()
         .filter_map(|handle| handle.watch.as_ref().map(AsFd::as_fd));

@@ -30,8 +30,9 @@ struct Jvm<'a> {
     is_over: &'a AtomicBool,
 }
 
-/// Takes on the JVM's user for good, so it needs a thread of its own. Returns once `is_over` is
-/// set.
+/// Asks a JVM for its threads, and returns once `is_over` is set.
+///
+/// It takes on the JVM's user for good, so it needs a thread of its own.
 pub fn thread_dump(process: &Process, left: Duration, is_over: &AtomicBool) -> Attempt {
     let (pid, deadline) = (process.id.pid, Instant::now() + left);
     let handle = Handle::open(process.id);
@@ -69,8 +70,7 @@ impl Jvm<'_> {
     fn enter_tmp(&self) -> io::Result<OwnedFd> {
         let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
         let folder = open(format!("/proc/{}/root/tmp", self.pid), flags, Mode::empty())?;
-        // JDK 8 trusts only its own user; and as that user, gstop can touch nothing that it could
-        // not.
+        // JDK 8 trusts only its own user. As that user, gstop can do no more here than the JVM.
         sys::act_as(self.status.user.as_raw(), self.status.group)?;
         Ok(folder)
     }

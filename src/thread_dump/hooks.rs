@@ -110,8 +110,7 @@ fn activity(hook: &Thread<'_>) -> Activity {
     }
 }
 
-/// The owner of the lock that a thread waits for, the owner of the lock that that one waits for,
-/// ...
+/// The owner of the lock that a thread waits for, then whoever holds that owner up, and so on.
 fn owners(waiter: &Thread<'_>, all: &[Thread<'_>]) -> Vec<Culprit> {
     let mut culprits = Vec::new();
     let mut chain = vec![waiter];

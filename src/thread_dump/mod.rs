@@ -13,7 +13,7 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -58,7 +58,7 @@ impl Dumps {
         if process.command.kind != Kind::Jvm {
             return;
         }
-        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut state = self.state.lock().unwrap();
         match *step {
             Step::TimeoutIsNear { left } => {
                 _ = state.attempts.insert(process.id, self.start(process, left))
@@ -71,7 +71,7 @@ impl Dumps {
     /// A diagnosis for each JVM that reached the timeout. The dump of one that did not is dropped.
     pub fn finish(&self) -> Vec<Diagnosis> {
         self.is_over.store(true, Ordering::SeqCst);
-        let state = std::mem::take(&mut *self.state.lock().unwrap_or_else(PoisonError::into_inner));
+        let state = std::mem::take(&mut *self.state.lock().unwrap());
         let limit = Instant::now() + TIDYING_TIME;
         let mut attempts = BTreeMap::new();
         for (id, receiver) in state.attempts {

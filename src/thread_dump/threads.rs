@@ -12,8 +12,7 @@ pub struct Thread<'a> {
     pub awaited: Option<Lock<'a>>,
     /// The addresses of the monitors and locks that it holds.
     held: Vec<&'a str>,
-    /// The address of a monitor that it has let go of in `Object.wait`, and that the dump still
-    /// lists.
+    /// The address of a monitor that it has let go of in `Object.wait`. The dump still lists it.
     released: Option<&'a str>,
 }
 

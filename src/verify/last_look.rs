@@ -12,8 +12,7 @@ use crate::report::PortReport;
 use crate::scan::{self, Scanner};
 use crate::sys;
 
-/// An exiting process loses its descriptor list before its sockets close; a large heap takes this
-/// long.
+/// How long the sockets of an exiting process with a large heap outlast its descriptor list.
 const CLOSING_TIME: Duration = Duration::from_millis(500);
 const CLOSING_PERIOD: Duration = Duration::from_millis(10);
 const SETTLE_PERIOD: Duration = Duration::from_millis(100);

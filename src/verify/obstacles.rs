@@ -178,8 +178,7 @@ fn name_to_give(holder: &Process) -> Option<String> {
 }
 
 fn came_back(plan: &Plan, snapshot: &Snapshot, process: &Arc<Process>, needs_any: bool) -> Failure {
-    // An inner script comes and goes with the service. The loop is in one as old as the stopped
-    // instance.
+    // An inner script comes and goes with the service. The loop is as old as the stopped instance.
     let earlier = plan.roots().map(|root| &root.process).chain(snapshot.own());
     let since = earlier.map(|earlier| earlier.id.started).min();
     let looping = supervisors::launchers(snapshot, process, plan.aim)

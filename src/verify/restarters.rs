@@ -1,5 +1,4 @@
-//! Finds out what is still there after a stop: whatever started the service, and a script's
-//! children.
+//! What is still there after a stop: whatever started the service, and a script's children.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
@@ -12,9 +11,8 @@ use crate::sys::{self, Handle, interrupts};
 
 /// How long a wrapper may take over its clean-up, or a master over its own exit or a respawn.
 const WRAPPER_GRACE: Duration = Duration::from_secs(1);
-/// A parent script that does not name the port may have other work, and should not hold up the
-/// stop. This is time enough for it to end, or for a loop to start the service again before the
-/// last look.
+/// Time for a parent script that does not name the port to end, or to start the service again.
+/// It is short, since such a script may have other work.
 const SCRIPT_GRACE: Duration = Duration::from_millis(100);
 
 /// A process that may start a service again.

@@ -101,14 +101,11 @@ pub fn restarter(
 /// An interactive shell is none, but a subshell of one is.
 fn is_shell_script(snapshot: &Snapshot, process: &Process) -> bool {
     let command = &process.command;
-    let has_operand = command
-        .arguments()
-        .iter()
-        .any(|argument| !argument.starts_with('-'));
+
     let is_subshell = snapshot
         .parent(process)
         .is_some_and(|parent| parent.command.words == command.words);
-    command.kind == Kind::Shell && (has_operand || is_subshell)
+    command.kind == Kind::Shell && (command.has_operand() || is_subshell)
 }
 
 fn systemd_command(snapshot: &Snapshot, systemd: &Process, child: &Process) -> Option<StopCommand> {

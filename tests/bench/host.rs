@@ -35,11 +35,11 @@ pub struct Service {
 
 impl Host {
     pub fn new(shape: Shape) -> Self {
-        // Every real host has a listener that declares nothing, such as sshd.
         // Descriptors inherited from the terminal or the CI runner would differ from run to run.
-        (3..1024).for_each(|descriptor| {
-            _ = unsafe { nix::libc::fcntl(descriptor, nix::libc::F_SETFD, nix::libc::FD_CLOEXEC) }
-        });
+        for descriptor in 3..1024 {
+            unsafe { nix::libc::fcntl(descriptor, nix::libc::F_SETFD, nix::libc::FD_CLOEXEC) };
+        }
+        // Every real host has a listener that declares nothing, such as sshd.
         let mut others = vec![standin("listen=0.0.0.0:22")];
         let mut fill_half = || {
             others.extend(

@@ -1,5 +1,4 @@
-//! The binary, on real processes. Tests that need more than Rust are ignored, and say what they
-//! need.
+//! The binary, on real processes. A test that needs more than Rust is ignored, and says what.
 
 #[path = "../support/mod.rs"]
 mod support;
@@ -16,7 +15,6 @@ mod names;
 #[cfg(target_os = "linux")]
 mod namespaces;
 mod output;
-
 #[cfg(target_os = "linux")]
 mod snapshots;
 mod sparing;

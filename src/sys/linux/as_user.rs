@@ -21,8 +21,7 @@ pub fn act_as(user: u32, group: u32) -> io::Result<()> {
     Ok(set_thread_res_uid(None, Uid::from_raw(user), None)?)
 }
 
-/// Connects to a socket in `folder` without following a link, and only if `pid` is at the other
-/// end.
+/// Connects to a socket in `folder` that is no link, and only if `pid` is at the other end.
 pub fn connect_to(folder: &OwnedFd, name: &str, pid: Pid) -> io::Result<UnixStream> {
     let file = openat(
         folder,

@@ -21,8 +21,7 @@ const KCMP_FILE: c_long = 0;
 /// How many unused numbers are tried before a table of descriptors counts as too sparse to guess.
 const MAX_GAPS: RawFd = 4;
 
-/// Those of the `wanted` sockets that a process holds, each with a descriptor; `None` if gstop may
-/// not look.
+/// The `wanted` sockets that a process holds, each with a descriptor. `None` if it hides them.
 ///
 /// It calls `on_progress` for each descriptor, since a long list can take seconds.
 pub fn held_sockets(

@@ -14,8 +14,7 @@ use crate::sys::{Life, Status};
 /// From sys/proc_info.h: the process has called `exec`.
 const PROC_FLAG_EXEC: u32 = 0x4000;
 
-/// How a process began. `None` once it has exited, or if it is another user's and gstop is not
-/// root.
+/// How a process began. `None` once it has exited and, without root, for another user's.
 pub fn stat(pid: Pid) -> io::Result<Option<Life>> {
     Ok(bsd_info(pid)?.map(|info| {
         let started = info.pbi_start_tvsec * 1_000_000 + info.pbi_start_tvusec;

@@ -44,8 +44,7 @@ pub fn sockets(states: &[SocketState], end: End, ports: &BTreeSet<u16>) -> Resul
     Ok(sockets)
 }
 
-/// Those of the `wanted` sockets that the process held when they were listed. No descriptor is
-/// known.
+/// The `wanted` sockets that the process held when they were listed. No descriptor is known.
 pub fn held_sockets(
     pid: Pid,
     wanted: &BTreeSet<SocketId>,

@@ -20,14 +20,15 @@ pub struct Ledger {
     /// The connections that have had their say, and must not be counted again.
     judged: BTreeSet<u64>,
     requests: Requests,
-    is_blind: bool,
+    /// Whether the address, or the counts of a connection, could not be learned.
+    lacks_figures: bool,
 }
 
 impl Ledger {
     /// An empty account of the connections that arrive at these addresses.
     pub fn new(addresses: BTreeSet<SocketAddr>) -> Self {
         Self {
-            is_blind: addresses.is_empty(),
+            lacks_figures: addresses.is_empty(),
             addresses,
             pending: BTreeMap::new(),
             judged: BTreeSet::new(),
@@ -42,7 +43,7 @@ impl Ledger {
         }
         let Some(exchange) = connection.exchange else {
             // What is left of a closed connection has no figures on any kernel.
-            self.is_blind |= !connection.is_closed;
+            self.lacks_figures |= !connection.is_closed;
             return;
         };
         let is_new_request = awaits_answer(exchange)
@@ -61,7 +62,7 @@ impl Ledger {
 
     /// The count, given the connections that are still open. `None` if it would say too little.
     pub fn total(&self, open: &BTreeSet<u64>) -> Option<Requests> {
-        let has_gaps = self.is_blind || self.pending().any(|cookie| !open.contains(&cookie));
+        let has_gaps = self.lacks_figures || self.pending().any(|cookie| !open.contains(&cookie));
         (self.requests.unanswered > 0 || !has_gaps).then_some(self.requests)
     }
 

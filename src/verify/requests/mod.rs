@@ -7,7 +7,7 @@
 mod ledger;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -69,7 +69,7 @@ impl Watch {
 
     /// Starts to follow the connections, and to send a tick at each beat of `rhythm`.
     pub fn start(&self, signalled: Instant, rhythm: Option<Rhythm>, emit: &Emit) {
-        lock(&self.0).signalled = signalled;
+        self.0.lock().unwrap().signalled = signalled;
         let (books, emit) = (Arc::clone(&self.0), Arc::clone(emit));
         // Without the thread, `finish` counts what the kernel has kept.
         let _ = thread::Builder::new().spawn(move || follow(&books, rhythm, &emit));
@@ -77,7 +77,7 @@ impl Watch {
 
     /// What became of the requests, for each port for which gstop can tell.
     pub fn finish(self) -> BTreeMap<Aim, Requests> {
-        let mut books = lock(&self.0);
+        let mut books = self.0.lock().unwrap();
         books.is_over = true;
         if !books.can_count {
             return BTreeMap::new();
@@ -99,7 +99,7 @@ impl Watch {
 fn follow(shared: &Mutex<Books>, rhythm: Option<Rhythm>, emit: &Emit) {
     let mut next_tick = rhythm.map_or(Duration::MAX, |rhythm| rhythm.first);
     loop {
-        let mut books = lock(shared);
+        let mut books = shared.lock().unwrap();
         if books.is_over {
             return;
         }
@@ -122,10 +122,6 @@ fn follow(shared: &Mutex<Books>, rhythm: Option<Rhythm>, emit: &Emit) {
             None => thread::sleep(pause),
         }
     }
-}
-
-fn lock(books: &Mutex<Books>) -> MutexGuard<'_, Books> {
-    books.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Books {

@@ -14,8 +14,7 @@ use crate::plan::Plan;
 pub const PORT: u16 = 8080;
 pub const GSTOP: i32 = 999;
 
-/// A host where PID 1 started a shell, PID 2, which runs gstop. A process starts at the tick of its
-/// PID.
+/// A host where PID 1 started a shell, PID 2, which runs gstop. A process's start tick is its PID.
 pub struct Host {
     pub snapshot: Snapshot,
 }
@@ -189,8 +188,7 @@ const OPTIONS: &[(&str, &str, &str)] = &[
     ("fish", "-c -C -d -f --command --init-command --features --new", "a.fish"),
 ];
 
-/// Command lines that have `SECRET` in the value of each option, and in each argument of the
-/// script.
+/// Command lines with `SECRET` in the value of each option, and in each argument of the script.
 pub fn lines_with_a_secret(count: u64) -> impl Iterator<Item = Vec<String>> {
     (0..count).map(|seed| {
         let mut random = fastrand::Rng::with_seed(seed);

@@ -11,8 +11,6 @@ mod timing;
 use std::env;
 use std::process::ExitCode;
 
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
-
 use host::{Host, Shape};
 use support::*;
 use timing::Bench;
@@ -122,8 +120,7 @@ fn measure_all(chosen: &[String]) -> bool {
 }
 
 fn measure(name: &str) -> bool {
-    let (_, limit) = getrlimit(Resource::RLIMIT_NOFILE).unwrap();
-    setrlimit(Resource::RLIMIT_NOFILE, limit, limit).unwrap();
+    allow_many_files();
     let (shape, goals) = HOSTS
         .into_iter()
         .find(|(shape, _)| shape.name == name)

@@ -128,8 +128,7 @@ fn too_few_descriptors_is_an_error_and_not_an_empty_host() {
 fn a_target_that_survives_sigkill_is_exit_3() {
     let port = Port::new();
     let service = standin(format!("{} ignore=SIGTERM", port.served()));
-    // A tracer that asks for exit events holds a killed process, with its sockets, until it lets
-    // go.
+    // A tracer that asks for exit events holds on to a killed process, and so to its sockets.
     let pid = Pid::from_raw(service.pid());
     ptrace::seize(pid, ptrace::Options::PTRACE_O_TRACEEXIT).unwrap();
     let run = gstop(format!("-s KILL {port}"));

@@ -87,18 +87,18 @@ fn the_list_is_aligned_and_tells_what_needs_any() {
         standin(serving.served()),
         standin(format!("--server.port={starting}")),
         standin(format!("listen={}", plain.address())),
-        Started::new(
-            command(&STANDIN, format!("listen={}", by_variable.address()))
-                .env("SERVER_PORT", by_variable.to_string()),
-        )
-        .ready(1),
+        with_variable(
+            command(&STANDIN, format!("listen={}", by_variable.address())),
+            "SERVER_PORT",
+            &by_variable,
+        ),
     ];
     let row = |table: &str, port: &Port| -> Option<String> {
         let row = table
             .lines()
             .find(|row| row.starts_with(&format!("{port} ")))?;
         assert_eq!(row.find("standin"), table.find("NAME"), "{table}");
-        let cells: Vec<&str> = row.split_whitespace().collect();
+        let cells = Vec::from_iter(row.split_whitespace());
         Some([cells[1], cells[4], cells[5]].join(" "))
     };
     let table = gstop("--list").exits(0).stdout;

@@ -50,10 +50,7 @@ fn one_jar_twice_with_properties() {
 #[test]
 fn found_after_a_100_kb_class_path_and_bytes_that_are_not_utf8() {
     let (folder, port) = (Folder::new(), Port::new());
-    let mut java = command(
-        &folder.copy(&STANDIN, "java"),
-        format!("-cp {}", "lib/a.jar:".repeat(10_240)),
-    );
+    let mut java = folder.program("java", format!("-cp {}", "lib/a.jar:".repeat(10_240)));
     let service = Started::new(
         java.arg(std::ffi::OsStr::from_bytes(b"-Dx=\xff\xfe"))
             .args(["Main", &format!("--server.port={port}")]),
@@ -64,7 +61,6 @@ fn found_after_a_100_kb_class_path_and_bytes_that_are_not_utf8() {
 }
 
 #[test]
-
 fn an_empty_class_path_does_not_shift_the_arguments() {
     let (folder, port, other) = (Folder::new(), Port::new(), Port::new());
     let service = folder.start(
@@ -101,9 +97,8 @@ fn a_rewritten_title_declares_by_its_words() {
 #[test]
 fn the_variable_counts_only_for_the_listener() {
     let port = Port::new();
-    let start = |arguments: String| {
-        Started::new(command(&STANDIN, arguments).env("SERVER_PORT", port.to_string())).ready(1)
-    };
+    let start =
+        |arguments: String| with_variable(command(&STANDIN, arguments), "SERVER_PORT", &port);
     let (service, heir) = (
         start(format!("listen={}", port.address())),
         start(String::new()),

@@ -1,5 +1,4 @@
-//! `--name`. Each name has the number of a port that the test owns in it, so that it is its own
-//! too.
+//! `--name`. Each name holds the number of a port that the test owns, and so is the test's own.
 
 use crate::support::*;
 
@@ -29,10 +28,10 @@ fn a_named_program_in_any_language_is_waited_for_while_it_starts() {
     let service =
         Started::new(&mut folder.program(&name, format!("start-slowly listen={}", port.address())));
     service.until_says("starting", 1);
-    let advice = gstop(format!("-t 0.1 --name {name} {port}"))
+    let gave_up = gstop(format!("-t 0.1 --name {name} {port}"))
         .exits(1)
         .says(format!("`gstop --name {name} --timeout 0.1s`"));
-    assert!(advice.stdout.is_empty());
+    assert!(gave_up.stdout.is_empty());
     let waiting = start_gstop(format!("--name {name} {port}"));
     waiting.until_says("may be starting", 1);
     service.release();

@@ -264,8 +264,7 @@ fn a_thousand_rounds_amid_forks_signal_no_bystander_and_always_free_the_port() {
             other.served()
         ))
         .ready(6);
-        // Each churner reports any child that a signal ended. PIDs are wound back so that they are
-        // reused.
+        // Each churner reports any child that a signal ended. PIDs are wound back, to be reused.
         let churn = format!(
             "while true; do sleep 0.00$((RANDOM % 9)) || echo hit; sh -c : '--server.port={port} x' || echo hit; done"
         );
@@ -298,10 +297,9 @@ fn a_thousand_rounds_amid_forks_signal_no_bystander_and_always_free_the_port() {
             assert!(port.is_free(), "round {round}");
             service.assert_stopped_gracefully();
         }
-        bystanders
-            .logged("ready")
-            .into_iter()
-            .for_each(|pid| bystanders.assert_spared(pid));
+        for pid in bystanders.logged("ready") {
+            bystanders.assert_spared(pid);
+        }
         assert!(
             churners
                 .iter()

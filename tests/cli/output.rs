@@ -1,3 +1,5 @@
+//! What is printed, and what happens when it cannot be.
+
 use std::io::Write;
 use std::os::unix::process::ExitStatusExt;
 
@@ -19,8 +21,8 @@ fn json_is_valid_on_failure_and_on_bad_usage() {
 #[test]
 fn no_output_holds_a_secret_or_a_control_code() {
     let (folder, port) = (Folder::new(), Port::new());
-    let mut java = command(
-        &folder.copy(&STANDIN, "java"),
+    let mut java = folder.program(
+        "java",
         format!(
             "-Dkey=hunter2 -jar 'a\x1b[2J\nb.jar' hunter2 {} hang",
             port.served()

@@ -86,11 +86,7 @@ fn listed() {
 fn dry_run() {
     check("dry_run", |port, flags| {
         let folder = Folder::new();
-        let _carrier = Started::new(&mut command(
-            &folder.copy(&STANDIN, "ssh"),
-            format!("--server.port={port}"),
-        ))
-        .ready(1);
+        let _carrier = folder.start("ssh", format!("--server.port={port}"));
         let _service = standin(format!("{} workers=1", port.served())).ready(2);
         gstop(format!("{flags} -n {port}"))
     });

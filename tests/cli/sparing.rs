@@ -1,3 +1,5 @@
+//! Who is left alone.
+
 use crate::support::*;
 
 #[test]
@@ -48,20 +50,10 @@ fn the_rest_of_the_pipeline_lives_but_not_a_service_in_the_same_group() {
     let script = Started::new(&mut bash(format!(
         "$STANDIN --server.port={port} &
         (until [ -e {go} ]; do sleep 0.01; done; exec gstop --json {port}) | cat | $STANDIN --server.port={port} read-stdin > {log} &
-        echo reader $!; wait $!; cat {log} >&2"
+        echo $! reader; wait $!; cat {log} >&2"
     )))
     .ready(1);
-    let reader: i32 = script
-        .until_says("reader", 1)
-        .stdout()
-        .split_once("reader ")
-        .unwrap()
-        .1
-        .lines()
-        .next()
-        .unwrap()
-        .parse()
-        .unwrap();
+    let reader = script.until_says("reader", 1).logged("reader")[0];
     until("the reader", || {
         gstop(format!("-n {port}"))
             .stdout
@@ -133,13 +125,7 @@ fn a_draining_service_that_calls_itself_is_no_client() {
 #[test]
 fn carriers_and_bystanders_live() {
     let (folder, port) = (Folder::new(), Port::new());
-    let start = |name| {
-        Started::new(&mut command(
-            &folder.copy(&STANDIN, name),
-            format!("--server.port={port}"),
-        ))
-        .ready(1)
-    };
+    let start = |name| folder.start(name, format!("--server.port={port}"));
     let carrier = start("ssh");
     gstop(format!("--json {port}"))
         .exits(1)

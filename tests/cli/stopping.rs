@@ -1,3 +1,5 @@
+//! The signals, the wait, and the look after it.
+
 use std::os::unix::process::ExitStatusExt;
 use std::time::Duration;
 
@@ -53,7 +55,7 @@ fn sigkill_comes_at_the_timeout_and_not_before() {
 fn no_kill_leaves_it_draining_and_signal_0_waits_for_it() {
     let port = Port::new();
     let service = standin(format!("{} hang", port.served()));
-    let advice = gstop(format!("--no-kill -t 0.1 {port}"))
+    let timed_out = gstop(format!("--no-kill -t 0.1 {port}"))
         .exits(3)
         .says(format!("PID {}", service.pid()))
         .says("--signal 0");
@@ -61,7 +63,7 @@ fn no_kill_leaves_it_draining_and_signal_0_waits_for_it() {
     waiting.until_says("will stop", 1);
     service.release();
     waiting.finish().exits(0).prints("stopped");
-    assert!(advice.stdout.is_empty());
+    assert!(timed_out.stdout.is_empty());
     service.assert_stopped_gracefully();
 }
 

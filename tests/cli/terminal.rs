@@ -138,10 +138,10 @@ fn tab_offers_the_running_services_in_each_shell() {
                 ("gstop -t 5 8081 80", "8082"),
                 ("gstop --any 7", "7070"),
                 ("gstop --name ", "--name standin"),
-("gstop --name cons", "--name consumer"),
-("gstop --name=cons", "--name=consumer"),
-("gstop --name standin 7", "7070"),
-("gstop --fail", "--fail-on-kill"),
+                ("gstop --name cons", "--name consumer"),
+                ("gstop --name=cons", "--name=consumer"),
+                ("gstop --name standin 7", "7070"),
+                ("gstop --fail", "--fail-on-kill"),
                 ("gstop --generate ma", "generate man"),
             ] {
                 let terminal = Terminal::new(100, shell);

@@ -1,3 +1,5 @@
+//! The command line, its help, and the generated files.
+
 use std::os::unix::ffi::OsStrExt;
 
 use crate::support::*;

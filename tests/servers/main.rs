@@ -17,6 +17,8 @@ use std::process::Command;
 
 use support::*;
 
+const AS_NOBODY: &str = "setpriv --reuid nobody --regid nogroup --clear-groups";
+
 /// A server that answers on port 8080, in a folder that has a copy of the fixtures.
 struct Server {
     process: Started,

@@ -1,7 +1,7 @@
 //! The count of unanswered requests, against what the clients got.
 
-use crate::Server;
 use crate::support::*;
+use crate::{AS_NOBODY, Server};
 
 #[test]
 #[ignore = "needs root and Node"]
@@ -28,13 +28,12 @@ fn node_with_no_handler_loses_its_requests_over_ipv4_and_ipv6() {
 #[ignore = "needs root and Node"]
 fn an_ordinary_user_gets_the_count_too() {
     on_private_host(|| {
-        let as_nobody = "setpriv --reuid nobody --regid nogroup --clear-groups";
         let server = Server::start(format!(
-            "cp $(command -v node gstop) .; exec {as_nobody} ./node plain.js --server.port=8080"
+            "cp $(command -v node gstop) .; exec {AS_NOBODY} ./node plain.js --server.port=8080"
         ));
         let _requests = server.slow_requests(20);
         server
-            .run(format!("{as_nobody} ./gstop 8080"))
+            .run(format!("{AS_NOBODY} ./gstop 8080"))
             .exits(0)
             .says("20 requests went unanswered");
     });
@@ -44,9 +43,7 @@ fn an_ordinary_user_gets_the_count_too() {
 #[ignore = "needs root and Node"]
 fn ten_thousand_requests_are_all_counted() {
     on_private_host(|| {
-        use nix::sys::resource::{Resource, getrlimit, setrlimit};
-        let (_, most) = getrlimit(Resource::RLIMIT_NOFILE).unwrap();
-        setrlimit(Resource::RLIMIT_NOFILE, most, most).unwrap();
+        allow_many_files();
         let server = Server::start("exec node plain.js --server.port=8080");
         let _requests = server.slow_requests(10_000);
         hold_on(500);

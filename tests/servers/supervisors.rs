@@ -1,9 +1,7 @@
 //! Under each supervisor, the command that gstop suggests really stops the service.
 
 use crate::support::*;
-use crate::{Server, fixtures, shell_in};
-
-const AS_NOBODY: &str = "setpriv --reuid nobody --regid nogroup --clear-groups";
+use crate::{AS_NOBODY, Server, fixtures, shell_in};
 
 /// Runs the command that gstop suggested, and checks that the service then stays away.
 fn assert_advice_works(refusal: Run) {

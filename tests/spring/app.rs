@@ -16,7 +16,6 @@ impl App {
     /// `script` finds the port in `$P`, and the Boot 3 Tomcat jar in `$JAR`.
     pub fn launch(script: &str) -> Self {
         let (folder, port) = (Folder::new(), Port::new());
-
         let mut shell = bash(script);
         shell
             .current_dir(folder.path(""))
@@ -56,8 +55,7 @@ impl App {
         let (_idle, requests) = (self.port.idle_connections(13), self.slow_requests(50));
         let stopping = start_gstop(format!("{flags} {}", self.port));
         self.process.until_says("Commencing graceful shutdown", 1);
-        // A request that arrives just as the server turns away may get anything, so this waits that
-        // out.
+        // A request that arrives just as the server turns away may get anything, so try again.
         until(format!("a new request to get {newcomer}"), || {
             match self
                 .port

@@ -24,7 +24,7 @@ fn javas() -> BTreeSet<String> {
     let javas = installed
         .filter_map(|home| home.join("bin/java").canonicalize().ok())
         .chain(extra);
-    let javas: BTreeSet<String> = javas.map(|java| java.display().to_string()).collect();
+    let javas = BTreeSet::from_iter(javas.map(|java| java.display().to_string()));
     assert!(!javas.is_empty(), "no JDK found");
     javas
 }
@@ -121,10 +121,10 @@ fn a_plain_hook_drains_and_a_stuck_one_is_named_on_every_jdk() {
             .says("hook \"drainer\" was still running")
             .says("at Plain.drain");
         assert_eq!(run.stderr.matches("shutdown hook").count(), 1, "{run}");
-        let files: Vec<PathBuf> = fs::read_dir(dumps.path("a/b"))
+        let files = fs::read_dir(dumps.path("a/b"))
             .unwrap()
             .map(|entry| entry.unwrap().path())
-            .collect();
+            .collect::<Vec<_>>();
         assert_eq!(
             (files.len(), fs::metadata(&files[0]).unwrap().mode() & 0o777),
             (1, 0o600)
@@ -173,11 +173,7 @@ fn a_hook_stuck_after_system_exit_is_named() {
 #[test]
 fn a_program_that_is_only_named_java_gets_no_sigquit() {
     let (folder, port) = (Folder::new(), Port::new());
-    let impostor = Started::new(&mut command(
-        &folder.copy(&STANDIN, "java"),
-        format!("{} hang", port.served()),
-    ))
-    .ready(1);
+    let impostor = folder.start("java", format!("{} hang", port.served()));
     gstop(format!("-t 1 --dump {} {port}", folder.path("dumps")))
         .exits(0)
         .says("no thread dump");
@@ -266,7 +262,9 @@ fn root_follows_no_link_that_the_jvms_user_planted() {
         std::os::unix::fs::lchown(link, Some(NOBODY), Some(NOBODY)).unwrap();
     }
     let run = app.kill("");
-    links.iter().for_each(|(_, link)| _ = fs::remove_file(link));
+    for (_, link) in &links {
+        let _ = fs::remove_file(link);
+    }
     run.says("no thread dump");
     assert!(!fs::exists(bait.path("victim")).unwrap() && decoy.accept().is_err());
 }

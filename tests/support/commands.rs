@@ -7,8 +7,7 @@ use std::sync::{LazyLock, RwLock};
 
 use super::{GSTOP, ROOT, Run, Started};
 
-/// Shared while a test forks. A probe of a port takes it alone, so that no child inherits the
-/// probe.
+/// Shared while a test forks. A probe of a port takes it alone, so that no child inherits that.
 pub static FORKING: RwLock<()> = RwLock::new(());
 
 #[track_caller]

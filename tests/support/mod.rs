@@ -16,6 +16,8 @@ use std::fmt;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+
 pub use commands::*;
 pub use folder::*;
 pub use load::*;
@@ -46,4 +48,10 @@ pub fn until(what: impl fmt::Display, mut is_met: impl FnMut() -> bool) {
 /// Lets time pass, where a test is about what does not happen meanwhile.
 pub fn hold_on(milliseconds: u64) {
     thread::sleep(Duration::from_millis(milliseconds));
+}
+
+/// Raises the limit on open files as far as it goes, for this process and those that it starts.
+pub fn allow_many_files() {
+    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE).unwrap();
+    setrlimit(Resource::RLIMIT_NOFILE, most, most).unwrap();
 }

@@ -84,10 +84,7 @@ impl Run {
     /// The reason for which the first port's plan spares `pid`.
     #[track_caller]
     pub fn spares(self, pid: i32, reason: &str) -> Self {
-        let spared = self.json()["ports"][0]["spared"]
-            .as_array()
-            .unwrap()
-            .clone();
+        let spared = self.entry()["spared"].as_array().unwrap().clone();
         assert!(
             spared
                 .iter()

@@ -1,5 +1,4 @@
-//! A service for the tests to stop. Each argument adds one behaviour; it ignores those it does not
-//! know.
+//! A service for the tests to stop. Each argument that it knows adds one behaviour.
 //!
 //! It logs `PID ready`, `PID got N` for each signal and `PID done`. SIGUSR1 releases it from a
 //! wait, and it answers SIGUSR2 with `PID pong`. More arguments can be hidden in

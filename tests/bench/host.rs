@@ -41,6 +41,12 @@ impl Host {
         }
         // Every real host has a listener that declares nothing, such as sshd.
         let mut others = vec![standin("listen=0.0.0.0:22")];
+        let folder = Folder::new();
+        let sleeper = folder.path("sleeper");
+        succeed(&mut command(
+            "cc",
+            format!("-static -nostartfiles -o {sleeper} {ROOT}/tests/bench/sleeper.c"),
+        ));
         let mut fill_half = || {
             others.extend(
                 (0..shape.hogs / 2)
@@ -49,8 +55,7 @@ impl Host {
             for _ in 0..shape.sleepers / 2 {
                 // They end with the PID namespace.
                 #[allow(clippy::zombie_processes)]
-                Command::new("sleep")
-                    .arg("1d")
+                Command::new(&sleeper)
                     .stdin(Stdio::null())
                     .stdout(Stdio::null())
                     .stderr(Stdio::null())
@@ -62,7 +67,6 @@ impl Host {
         let gap = last_pid();
         set_last_pid(gap + GAP);
         fill_half();
-        let folder = Folder::new();
         Self {
             service: folder.copy(&STANDIN, "service"),
             gap,

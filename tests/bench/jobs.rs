@@ -15,6 +15,16 @@ use crate::timing::{Bench, timed};
 const PORT: u16 = 8080;
 const UNDECLARED: u16 = 9000;
 
+/// The goals are for idle cores. gstop uses two, so other work costs it more than it does a peer.
+pub fn other_work(bench: &mut Bench) {
+    let mut system = sysinfo::System::new().unwrap();
+    system.refresh_cpu_usage();
+    hold_on(3000);
+    system.refresh_cpu_usage();
+    let used = system.cpus().iter().map(|cpu| f64::from(cpu.usage()));
+    bench.under("other work on the machine", used.sum(), 10.0, "% of a core");
+}
+
 pub fn stopping(bench: &mut Bench, host: &Host) {
     let lines = [
         format!("gstop {PORT}"),

@@ -132,6 +132,7 @@ fn measure(name: &str) -> bool {
         "requests" => jobs::memory_with_requests(&mut bench),
         "wait" => jobs::waiting(&mut bench, &host),
         _ => {
+            jobs::other_work(&mut bench);
             jobs::stopping(&mut bench, &host);
             jobs::finding(&mut bench, &host, goals);
         }

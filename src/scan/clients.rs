@@ -23,13 +23,11 @@ impl Look<'_> {
             .map(|call| call.remote.port())
             .collect::<BTreeSet<_>>()
         {
-            let callers = self.holders_among(
-                suspects.clone(),
-                calls.iter().filter(|call| call.remote.port() == port),
-            )?;
+            let to_port = socket_ids(calls.iter().filter(|call| call.remote.port() == port));
+            let callers = holders::among(self.reader, suspects.clone(), to_port)?;
             // A service that drains beside a newer one has no listener, and may be calling itself.
-            let ends = served.iter().filter(|socket| socket.local.port() == port);
-            let servers = self.holders_among(callers.iter().copied().collect(), ends)?;
+            let ends = socket_ids(served.iter().filter(|socket| socket.local.port() == port));
+            let servers = holders::among(self.reader, callers.iter().copied().collect(), ends)?;
             self.snapshot
                 .clients
                 .extend(callers.difference(&servers).map(|&pid| (port, pid)));
@@ -71,16 +69,5 @@ impl Look<'_> {
         let mut calls = sys::sockets(&[Established], End::Remote, &self.query.ports)?;
         calls.retain(|call| ends.contains(&(call.local, call.remote)));
         Ok(calls)
-    }
-
-    fn holders_among<'a>(
-        &mut self,
-        pids: Vec<Pid>,
-        sockets: impl Iterator<Item = &'a Socket>,
-    ) -> Result<BTreeSet<Pid>> {
-        Ok(holders::find(self.reader, pids, socket_ids(sockets))?
-            .into_iter()
-            .map(|(_, pid)| pid)
-            .collect())
     }
 }

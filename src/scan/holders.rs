@@ -36,24 +36,34 @@ pub fn find(
     if wanted.is_empty() {
         return Ok(BTreeSet::new());
     }
-    let search = Arc::new(Search {
-        may_compare: wanted.len() <= MAX_COMPARED,
-        wanted,
-        sample: OnceLock::new(),
-    });
+    let may_compare = wanted.len() <= MAX_COMPARED;
+    let search = Search::new(wanted, may_compare);
     let found = search.run(reader, pids.clone())?;
     if search.sample_still_holds(reader)? {
         return Ok(found);
     }
-    Arc::new(Search {
-        wanted: search.wanted.clone(),
-        may_compare: false,
-        sample: OnceLock::new(),
-    })
-    .run(reader, pids)
+    Search::new(search.wanted.clone(), false).run(reader, pids)
+}
+
+/// Those of the processes that hold any of the `wanted` sockets.
+pub fn among(
+    reader: &mut Reader,
+    pids: Vec<Pid>,
+    wanted: BTreeSet<SocketId>,
+) -> Result<BTreeSet<Pid>> {
+    let found = find(reader, pids, wanted)?;
+    Ok(found.into_iter().map(|(_, pid)| pid).collect())
 }
 
 impl Search {
+    fn new(wanted: BTreeSet<SocketId>, may_compare: bool) -> Arc<Self> {
+        Arc::new(Self {
+            wanted,
+            may_compare,
+            sample: OnceLock::new(),
+        })
+    }
+
     fn run(
         self: &Arc<Self>,
         reader: &mut Reader,

@@ -22,7 +22,6 @@ use anyhow::Result;
 
 use crate::model::{Identity, Pid, Process, Query, Snapshot, SocketId, Uid};
 use crate::sys;
-
 use reader::Reader;
 pub use sockets::still_open;
 use table::Table;
@@ -164,7 +163,6 @@ impl<'a> Scanner<'a> {
 impl Look<'_> {
     fn take(mut self) -> Result<Snapshot> {
         let is_first = self.table.is_unread();
-
         self.add_sockets()?;
         self.add_candidates()?;
         self.add_holders()?;
@@ -182,7 +180,6 @@ impl Look<'_> {
 
     fn remember(&mut self) {
         self.memory.processes = self.snapshot.processes.keys().copied().collect();
-
         self.memory.callers = self
             .snapshot
             .self_and_ancestors()

@@ -1,7 +1,6 @@
 //! Describes processes, with their ancestors and the names of their users.
 
 use std::collections::{BTreeSet, HashSet};
-
 use std::sync::Arc;
 
 use anyhow::{Context, Result};

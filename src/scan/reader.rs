@@ -1,6 +1,6 @@
 //! Reads other processes without letting any of them hold gstop up.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -24,21 +24,28 @@ pub enum Part {
     Files,
 }
 
+/// Why a read was given up.
+#[derive(Clone, Copy, PartialEq)]
+enum Cause {
+    /// It has used up its whole time.
+    Blocked,
+    /// It had less, to meet the cutoff. The next look tries it again.
+    Hurried,
+}
+
 /// Remembers which reads have blocked, so that each is waited for once.
 #[derive(Default)]
 pub struct Reader {
     workers: Workers,
     cutoff: Option<Instant>,
-    blocked: BTreeSet<(Pid, Part)>,
-    /// Given up early to meet the cutoff. The next look tries these again.
-    skipped: BTreeSet<(Pid, Part)>,
+    given_up: BTreeMap<(Pid, Part), Cause>,
 }
 
 impl Reader {
     /// Starts a series of reads that must be over at `cutoff`.
     pub fn begin(&mut self, cutoff: Option<Instant>) {
         self.cutoff = cutoff;
-        self.skipped.clear();
+        self.given_up.retain(|_, cause| *cause == Cause::Blocked);
     }
 
     /// Calls `read` on each process, and returns the answers in no set order.
@@ -58,15 +65,18 @@ impl Reader {
         pids: impl Iterator<Item = Result<Pid>>,
         read: impl Fn(Pid, &Pulse) -> Option<T> + Send + Sync + 'static,
     ) -> Result<Vec<T>> {
-        let (limits, given_up) = (self.limits(), &self.blocked | &self.skipped);
-        let pids = pids.filter(|pid| !matches!(pid, &Ok(pid) if given_up.contains(&(pid, part))));
+        let limits = self.limits();
+        let pids =
+            pids.filter(|pid| !matches!(pid, &Ok(pid) if self.given_up.contains_key(&(pid, part))));
         let answers = self.workers.map(pids, limits, read)?;
-        let record = if limits.patience == PATIENCE {
-            &mut self.blocked
+        let cause = if limits.patience == PATIENCE {
+            Cause::Blocked
         } else {
-            &mut self.skipped
+            Cause::Hurried
         };
-        record.extend(answers.unanswered.into_iter().map(|pid| (pid, part)));
+        for pid in answers.unanswered {
+            self.given_up.insert((pid, part), cause);
+        }
         Ok(answers.found)
     }
 
@@ -83,12 +93,16 @@ impl Reader {
 
     /// Whether this part of the process is no longer read.
     pub fn has_given_up(&self, pid: Pid, part: Part) -> bool {
-        self.blocked.contains(&(pid, part)) || self.skipped.contains(&(pid, part))
+        self.given_up.contains_key(&(pid, part))
     }
 
     /// The processes that have used up a read's whole time.
     pub fn blocked(&self) -> BTreeSet<Pid> {
-        self.blocked.iter().map(|&(pid, _)| pid).collect()
+        let blocked = self
+            .given_up
+            .iter()
+            .filter(|&(_, &cause)| cause == Cause::Blocked);
+        blocked.map(|(&(pid, _), _)| pid).collect()
     }
 
     fn limits(&self) -> Limits {

@@ -150,11 +150,7 @@ impl Look<'_> {
             return Ok(());
         }
         let suspects = suspects(self);
-        let found = holders::find(self.reader, suspects, wanted)?;
-        let holders = found
-            .into_iter()
-            .map(|(_, pid)| pid)
-            .collect::<BTreeSet<_>>();
+        let holders = holders::among(self.reader, suspects, wanted)?;
         self.add(holders.iter().copied())?;
         // Read again now that each has its start tick, in case a PID has changed hands.
         let holders = self.select(|process| holders.contains(&process.live_thread));

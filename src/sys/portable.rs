@@ -1,6 +1,5 @@
 //! The process table on any platform, by `sysinfo`. It has none of Linux's short cuts.
 
-use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -16,8 +15,8 @@ pub fn list() -> io::Result<impl Iterator<Item = io::Result<Entry>>> {
         .processes()
         .keys()
         .map(|pid| Pid::from_raw(pid.as_u32() as i32));
-    let pids = BTreeSet::from_iter(pids);
-    Ok(pids.into_iter().map(|pid| Ok(Entry { pid, stamp: None })))
+    let entries = pids.map(|pid| Ok(Entry { pid, stamp: None }));
+    Ok(Vec::from_iter(entries).into_iter())
 }
 
 /// The executable and the working folder of a process.

@@ -101,7 +101,6 @@ pub fn restarter(
 /// An interactive shell is none, but a subshell of one is.
 fn is_shell_script(snapshot: &Snapshot, process: &Process) -> bool {
     let command = &process.command;
-
     let is_subshell = snapshot
         .parent(process)
         .is_some_and(|parent| parent.command.words == command.words);

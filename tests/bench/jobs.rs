@@ -175,8 +175,7 @@ pub fn memory_with_requests(bench: &mut Bench) {
     let port = Port::claim(PORT).unwrap();
     let node = Started::new(bash("exec node $FIXTURES/plain.js").env("PORT", PORT.to_string()));
     port.until_answering();
-    let _requests = Vec::from_iter((0..10_000).map(|_| port.request("/slow").unwrap()));
-    node.until_says("request began", 10_000);
+    let _requests = port.requests_in_flight(&node, "/slow", 10_000);
     hold_on(500);
     let text = memory(bench, "peak memory with 10,000 requests");
     assert!(text.contains("10000 requests"), "{text}");

@@ -50,11 +50,7 @@ impl Server {
 
     /// Requests that the server has begun on, and answers after `release`.
     fn slow_requests(&self, count: usize) -> Vec<Request> {
-        let requests = (0..count)
-            .map(|_| self.port.request("/slow").unwrap())
-            .collect();
-        self.process.until_says("request began", count);
-        requests
+        self.port.requests_in_flight(&self.process, "/slow", count)
     }
 
     fn release(&self) {

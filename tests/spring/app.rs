@@ -38,11 +38,7 @@ impl App {
     }
 
     pub fn slow_requests(&self, count: usize) -> Vec<Request> {
-        let requests = (0..count)
-            .map(|_| self.port.request("/slow").unwrap())
-            .collect();
-        self.process.until_says("request began", count);
-        requests
+        self.port.requests_in_flight(&self.process, "/slow", count)
     }
 
     pub fn drain(&self, flags: &str) -> Run {

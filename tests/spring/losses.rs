@@ -6,8 +6,7 @@ use crate::support::*;
 /// Stops the app with 20 requests in flight beside 13 idle connections, and checks the count.
 fn stop_and_count(app: &App, path: &str) -> Run {
     let _idle = app.port.idle_connections(13);
-    let requests = Vec::from_iter((0..20).map(|_| app.port.request(path).unwrap()));
-    app.process.until_says("request began", 20);
+    let requests = app.port.requests_in_flight(&app.process, path, 20);
     let run = gstop(format!("-q --json {}", app.port)).exits(0);
     let lost = requests
         .into_iter()

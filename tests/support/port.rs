@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use rustix::net::{AddressFamily, SocketType};
 
-use super::{FORKING, PATIENCE, until};
+use super::{FORKING, PATIENCE, Started, until};
 
 /// A TCP port that this test owns. A UDP socket on the same number is the lock, across processes
 /// too.
@@ -74,6 +74,13 @@ impl Port {
                 .as_bytes(),
         )?;
         Ok(Request(stream))
+    }
+
+    /// Sends `count` requests, and returns once the server has logged that it began on each.
+    pub fn requests_in_flight(&self, server: &Started, path: &str, count: usize) -> Vec<Request> {
+        let requests = (0..count).map(|_| self.request(path).unwrap()).collect();
+        server.until_says("request began", count);
+        requests
     }
 
     /// Connections that have had their answer, and stay open.

@@ -2,10 +2,8 @@
 
 use std::cell::RefCell;
 use std::fmt::{Arguments, Write};
-
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-
 use std::str::FromStr;
 use std::sync::LazyLock;
 

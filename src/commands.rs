@@ -7,7 +7,7 @@ use anyhow::Result;
 use crate::cli::{Job, Settings, Verbosity};
 use crate::model::Snapshot;
 use crate::plan::{Phase, Plan};
-use crate::report::{Emit, Event, Failure, PortReport, Report, Rhythm};
+use crate::report::{Emit, Event, Failure, PortReport, Report, TickRate};
 use crate::scan::{Purpose, Scanner};
 use crate::stop::{Policy, Polite, Stop};
 use crate::sys::interrupts;
@@ -20,15 +20,15 @@ const MAX_ROUNDS: usize = 10;
 
 struct Run<'a> {
     settings: &'a Settings,
-    rhythm: Option<Rhythm>,
+    tick_rate: Option<TickRate>,
     emit: &'a Emit,
     scanner: Scanner<'a>,
     /// Filled as the job goes on, so that an error at the last look does not lose what was stopped.
     reports: Vec<PortReport>,
 }
 
-/// Does the job. A wait sends a tick at each beat of `rhythm`.
-pub fn execute(settings: &Settings, rhythm: Option<Rhythm>, emit: &Emit) -> Report {
+/// Does the job. A wait sends ticks at `tick_rate`.
+pub fn execute(settings: &Settings, tick_rate: Option<TickRate>, emit: &Emit) -> Report {
     let purpose = match (settings.job, settings.verbosity) {
         (Job::List, _) => Purpose::List,
         (_, Verbosity::Verbose) => Purpose::VerboseStop,
@@ -37,7 +37,7 @@ pub fn execute(settings: &Settings, rhythm: Option<Rhythm>, emit: &Emit) -> Repo
     let scanner = Scanner::new(&settings.query, purpose);
     let mut run = Run {
         settings,
-        rhythm,
+        tick_rate,
         emit,
         scanner,
         reports: Vec::new(),
@@ -52,7 +52,7 @@ pub fn execute(settings: &Settings, rhythm: Option<Rhythm>, emit: &Emit) -> Repo
 
 impl Run<'_> {
     fn list(&mut self) -> Result<()> {
-        let plans = Plan::for_each_aim(&self.scanner.look()?, &self.settings.query);
+        let plans = Plan::for_each_selector(&self.scanner.look()?, &self.settings.query);
         self.reports.extend(plans.into_iter().map(PortReport::from));
         Ok(())
     }
@@ -68,8 +68,8 @@ impl Run<'_> {
             (self.emit)(Event::Planned(plan.clone()));
             let failures = obstacles::predicted_failures(&plan, &snapshot, &stopping);
             let closing = plan
-                .doubts
-                .extract_if(.., |doubt| doubt.phase == Phase::Closing)
+                .possible_services
+                .extract_if(.., |possible| possible.phase == Phase::Closing)
                 .collect::<Vec<_>>();
             if !closing.is_empty() {
                 plan = plan.awaiting(closing.iter());
@@ -119,14 +119,14 @@ impl Run<'_> {
         let suspects = restarters::suspects(&plans, before);
         let mut stop = Stop::new(plans, &self.settings.query, policy, self.emit);
         let watch = Watch::new(stop.plans());
-        watch.start(stop.begin(&mut self.scanner), self.rhythm, self.emit);
+        watch.start(stop.begin(&mut self.scanner), self.tick_rate, self.emit);
         let mut after = wait_to_the_end(&mut stop, &mut self.scanner);
 
         let requests = watch.finish();
         let mut reports = stop.into_reports();
         for report in &mut reports {
             report.failures = obstacles::survivors(report);
-            report.requests = requests.get(&report.plan.aim).copied();
+            report.requests = requests.get(&report.plan.selector).copied();
         }
         if !suspects.is_empty() {
             restarters::warn(suspects, &mut reports, self.emit);
@@ -148,16 +148,16 @@ impl Run<'_> {
             let reported = self
                 .reports
                 .iter()
-                .map(|report| report.plan.aim)
+                .map(|report| report.plan.selector)
                 .collect::<BTreeSet<_>>();
             let missing = self
                 .settings
                 .query
-                .aims()
+                .selectors()
                 .into_iter()
-                .filter(|aim| !reported.contains(aim));
+                .filter(|selector| !reported.contains(selector));
             self.reports
-                .extend(missing.map(|aim| Plan::empty(aim).into()));
+                .extend(missing.map(|selector| Plan::empty(selector).into()));
             for report in &mut self.reports {
                 match &error {
                     Some(error) => report.failures.push(Failure::ScanFailed(error.clone())),
@@ -168,7 +168,7 @@ impl Run<'_> {
                 }
             }
         }
-        self.reports.sort_by_key(|report| report.plan.aim);
+        self.reports.sort_by_key(|report| report.plan.selector);
         Report {
             ports: self.reports,
             error,

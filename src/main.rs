@@ -68,7 +68,7 @@ fn run(settings: &Settings) -> Status {
         let _ = events.send(event);
     });
 
-    let report = commands::execute(settings, output::rhythm(settings), &emit);
+    let report = commands::execute(settings, output::tick_rate(settings), &emit);
     for diagnosis in dumps.finish() {
         emit(Event::Diagnosed(diagnosis));
     }

@@ -118,7 +118,7 @@ impl Host {
 
     /// The plan for gstop's arguments.
     pub fn plan(&self, arguments: &str) -> Plan {
-        Plan::for_each_aim(&self.snapshot, &settings(arguments).query).remove(0)
+        Plan::for_each_selector(&self.snapshot, &settings(arguments).query).remove(0)
     }
 }
 

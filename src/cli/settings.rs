@@ -83,7 +83,7 @@ fn query(flags: &Flags) -> Result<Query> {
         tree: flags.tree,
     };
     ensure!(
-        flags.list || !query.aims().is_empty(),
+        flags.list || !query.selectors().is_empty(),
         "no port was given; gstop --list shows what runs"
     );
     ensure!(
@@ -113,7 +113,7 @@ fn policy(flags: &Flags, timeout_variable: &str) -> Result<Policy> {
         },
         interval: flags.interval.unwrap_or(DEFAULT_INTERVAL),
         may_kill: !flags.no_kill,
-        always_gives_notice: flags.dump.is_some(),
+        dump_requested: flags.dump.is_some(),
     })
 }
 

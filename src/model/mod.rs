@@ -19,6 +19,6 @@ pub use environment::{Environment, Variable};
 pub use name::Name;
 pub use nix::unistd::{Pid, Uid};
 pub use process::{INIT, Identity, Process, Stat, User};
-pub use query::{Aim, Query};
+pub use query::{Query, Selector};
 pub use snapshot::Snapshot;
 pub use socket::{Connection, Exchange, Socket, SocketId, SocketState, overlaps, socket_ids};

@@ -18,29 +18,29 @@ pub struct Query {
 
 /// What one plan and one report are about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Aim {
+pub enum Selector {
     Port(u16),
     /// The query's name, given without a port.
-    Name,
+    Program,
 }
 
-impl Aim {
-    /// The port, if the aim has one.
+impl Selector {
+    /// The port, if the selector has one.
     pub fn port(self) -> Option<u16> {
         match self {
             Self::Port(port) => Some(port),
-            Self::Name => None,
+            Self::Program => None,
         }
     }
 }
 
 impl Query {
-    /// The aims that the user spelled out: none for a list of every port.
-    pub fn aims(&self) -> Vec<Aim> {
+    /// The selectors that the user spelled out: none for a list of every port.
+    pub fn selectors(&self) -> Vec<Selector> {
         if self.is_name_alone() {
-            return vec![Aim::Name];
+            return vec![Selector::Program];
         }
-        self.ports.iter().copied().map(Aim::Port).collect()
+        self.ports.iter().copied().map(Selector::Port).collect()
     }
 
     /// Whether there is a name and no port.

@@ -4,13 +4,13 @@ use std::path::Path;
 
 use super::words::span;
 use crate::cli::{DEFAULT_INTERVAL, DEFAULT_TIMEOUT, Settings};
-use crate::model::Aim;
+use crate::model::Selector;
 use crate::model::text::printable;
 use crate::report::{Restarter, StopCommand};
 use crate::stop::Polite;
 
-/// A gstop command for one aim, with every flag of `settings` that bears on the stop.
-pub fn gstop(settings: &Settings, aim: Aim) -> String {
+/// A gstop command for one selector, with every flag of `settings` that bears on the stop.
+pub fn gstop(settings: &Settings, selector: Selector) -> String {
     let Settings { query, policy, .. } = settings;
     let signal = match policy.polite {
         Polite::Usual => None,
@@ -38,20 +38,28 @@ pub fn gstop(settings: &Settings, aim: Aim) -> String {
             .dump_folder
             .as_deref()
             .map(|folder| format!("--dump {}", quoted_path(folder))),
-        aim.port().map(|port| port.to_string()),
+        selector.port().map(|port| port.to_string()),
     ];
     words.into_iter().flatten().collect::<Vec<_>>().join(" ")
 }
 
 /// The same command, after a change to the settings.
-pub fn gstop_with(settings: &Settings, aim: Aim, change: impl FnOnce(&mut Settings)) -> String {
+pub fn gstop_with(
+    settings: &Settings,
+    selector: Selector,
+    change: impl FnOnce(&mut Settings),
+) -> String {
     let mut changed = settings.clone();
     change(&mut changed);
-    gstop(&changed, aim)
+    gstop(&changed, selector)
 }
 
 /// The command that makes a restarter let go of the service, if gstop knows one.
-pub fn stop_restarter(restarter: &Restarter, settings: &Settings, aim: Aim) -> Option<String> {
+pub fn stop_restarter(
+    restarter: &Restarter,
+    settings: &Settings,
+    selector: Selector,
+) -> Option<String> {
     let sudo = if restarter.process.may_be_signalled {
         ""
     } else {
@@ -68,7 +76,7 @@ pub fn stop_restarter(restarter: &Restarter, settings: &Settings, aim: Aim) -> O
     };
     Some(match restarter.command.as_ref()? {
         StopCommand::EndScript { needs_any } => {
-            let again = gstop_with(settings, aim, |settings| {
+            let again = gstop_with(settings, selector, |settings| {
                 settings.if_running = true;
                 settings.query.any |= needs_any;
             });

@@ -9,22 +9,22 @@ use super::advice::stop_restarter;
 use super::line::Line;
 use super::{diagnosis, plan, words};
 use crate::cli::Settings;
-use crate::model::{Aim, Process};
-use crate::plan::{Doubt, Phase};
+use crate::model::{Process, Selector};
+use crate::plan::{Phase, PossibleService};
 use crate::report::{Event, Fate, Notice, Restarter, Step, Subject};
 
 /// The lines for one event, each with the ports or the name that it is about.
 pub fn lines(event: &Event, settings: &Settings) -> Vec<Line> {
-    let (aims, lines) = match event {
-        Event::Planned(plan) => (slice::from_ref(&plan.aim), plan::lines(plan, settings)),
-        Event::Noticed { aim, notice } => (
-            slice::from_ref(aim),
-            vec![notice_line(notice, *aim, settings)],
+    let (selectors, lines) = match event {
+        Event::Planned(plan) => (slice::from_ref(&plan.selector), plan::lines(plan, settings)),
+        Event::Noticed { selector, notice } => (
+            slice::from_ref(selector),
+            vec![notice_line(notice, *selector, settings)],
         ),
         Event::Stopping { subject, step } => {
-            let Subject { process, aims } = subject;
+            let Subject { process, selectors } = subject;
             (
-                aims.as_slice(),
+                selectors.as_slice(),
                 Vec::from_iter(step_line(*step, process, settings)),
             )
         }
@@ -36,7 +36,7 @@ pub fn lines(event: &Event, settings: &Settings) -> Vec<Line> {
     if lines.is_empty() {
         return lines;
     }
-    let label = words::aims(aims, settings);
+    let label = words::selectors(selectors, settings);
     lines.into_iter().map(|line| line.about(&label)).collect()
 }
 
@@ -67,14 +67,14 @@ fn step_line(step: Step, process: &Process, settings: &Settings) -> Option<Line>
     })
 }
 
-fn notice_line(notice: &Notice, aim: Aim, settings: &Settings) -> Line {
+fn notice_line(notice: &Notice, selector: Selector, settings: &Settings) -> Line {
     match notice {
-        Notice::Awaiting { doubt, limit } => awaiting(doubt, *limit),
-        Notice::GaveUp(doubt) => Line::Warning(plan::gave_up(doubt, settings)),
+        Notice::Awaiting { possible, limit } => awaiting(possible, *limit),
+        Notice::GaveUp(possible) => Line::Warning(plan::gave_up(possible, settings)),
         Notice::LeftRunning(child) => Line::Warning(format!(
             "the script has left {child} running; with --tree, gstop stops a script's children too"
         )),
-        Notice::MayRestart(restarter) => Line::Warning(may_restart(restarter, settings, aim)),
+        Notice::MayRestart(restarter) => Line::Warning(may_restart(restarter, settings, selector)),
     }
 }
 
@@ -85,13 +85,13 @@ fn ended(verb: &str, process: &Process, after: Duration) -> Line {
     ))
 }
 
-fn awaiting(doubt: &Doubt, limit: Duration) -> Line {
+fn awaiting(possible: &PossibleService, limit: Duration) -> Line {
     let seconds = limit.as_secs_f64().ceil();
     let text = format!(
         "waiting up to {seconds}s for {}",
-        plan::possible_service(doubt)
+        plan::possible_service(possible)
     );
-    match doubt.phase {
+    match possible.phase {
         // Over before anyone would notice.
         Phase::Forked => Line::Detail(text),
         Phase::Starting | Phase::Closing => Line::Progress(text),
@@ -115,8 +115,8 @@ fn ignores(signal: Signal, fallback: Option<Signal>, timeout: &str) -> String {
     }
 }
 
-fn may_restart(restarter: &Restarter, settings: &Settings, aim: Aim) -> String {
-    let cure = stop_restarter(restarter, settings, aim)
+fn may_restart(restarter: &Restarter, settings: &Settings, selector: Selector) -> String {
+    let cure = stop_restarter(restarter, settings, selector)
         .map(|command| format!("; to prevent that, run `{command}`"));
     format!(
         "{} started the service and may restart it{}",

@@ -4,21 +4,21 @@ use super::advice::{gstop, gstop_with, stop_restarter};
 use super::words::{reason, span};
 use crate::cli::Settings;
 use crate::model::programs::Manager;
-use crate::model::{Aim, INIT, Process, Socket, SocketState, User};
+use crate::model::{INIT, Process, Selector, Socket, SocketState, User};
 use crate::plan::Reason;
 use crate::report::{Failure, Remedy, Restarter, Survivor};
 use crate::stop::{KILL_WAIT, Polite};
 
-/// The wording of the failures of one aim.
+/// The wording of the failures of one selector.
 pub struct Failures<'a> {
     pub settings: &'a Settings,
-    pub aim: Aim,
+    pub selector: Selector,
 }
 
 impl Failures<'_> {
     /// One failure as a sentence.
     pub fn describe(&self, failure: &Failure) -> String {
-        let again = gstop(self.settings, self.aim);
+        let again = gstop(self.settings, self.selector);
         match failure {
             Failure::Denied(process) => {
                 format!(
@@ -67,7 +67,7 @@ impl Failures<'_> {
         if !survivor.can_be_found {
             return format!("watch it with `ps -p {}`", survivor.process.id.pid);
         }
-        let command = gstop_with(self.settings, self.aim, |settings| {
+        let command = gstop_with(self.settings, self.selector, |settings| {
             settings.policy.polite = Polite::Nothing;
             // These say nothing where no signal is sent.
             (settings.policy.may_kill, settings.fail_on_kill) = (true, false);
@@ -83,7 +83,7 @@ impl Failures<'_> {
     ) -> String {
         let parent = parent.map_or_else(|| format!("PID {}", process.parent), Process::to_string);
         let next = match restarter
-            .and_then(|restarter| stop_restarter(restarter, self.settings, self.aim))
+            .and_then(|restarter| stop_restarter(restarter, self.settings, self.selector))
         {
             Some(command) => format!("run `{command}`"),
             None => "stop what starts it, then run gstop again".to_owned(),
@@ -102,7 +102,7 @@ impl Failures<'_> {
         } else {
             format!(
                 "its process cannot be read: run `sudo {}`",
-                gstop(self.settings, self.aim)
+                gstop(self.settings, self.selector)
             )
         };
         format!("a socket of {owner} {}, and {next}", holds(socket))
@@ -115,7 +115,7 @@ impl Failures<'_> {
         let sudo = if holder.may_be_signalled { "" } else { "sudo " };
         match remedy {
             Remedy::Name(name) => {
-                let command = gstop_with(self.settings, self.aim, |settings| {
+                let command = gstop_with(self.settings, self.selector, |settings| {
                     settings.query.name = name.parse().ok()
                 });
                 format!(
@@ -124,7 +124,7 @@ impl Failures<'_> {
                 )
             }
             Remedy::Any => {
-                let command = gstop_with(self.settings, self.aim, |settings| {
+                let command = gstop_with(self.settings, self.selector, |settings| {
                     settings.query.any = true
                 });
                 format!("{UNDECLARED}; stop it with `{sudo}{command}`")
@@ -152,13 +152,13 @@ impl Failures<'_> {
     }
 
     fn ask(&self, restarter: &Restarter, otherwise: &str) -> String {
-        stop_restarter(restarter, self.settings, self.aim)
+        stop_restarter(restarter, self.settings, self.selector)
             .map_or(otherwise.to_owned(), |command| format!("run `{command}`"))
     }
 
     /// A command that only looks, for when gstop cannot tell what a manager holds the port for.
     fn how_to_find(&self, manager: Option<Manager>) -> String {
-        let port = self.aim.port().unwrap_or_default();
+        let port = self.selector.port().unwrap_or_default();
         match manager {
             Some(Manager::Systemd) => {
                 "find the socket with `systemctl list-sockets`, and stop that".to_owned()

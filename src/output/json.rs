@@ -6,7 +6,7 @@ use super::failures::Failures;
 use super::list;
 use super::words::seconds;
 use crate::cli::{Job, Settings};
-use crate::model::{Aim, Source};
+use crate::model::{Selector, Source};
 use crate::plan::{Holding, Match, Reason, Role, Spared, Target};
 use crate::report::{Fate, Outcome, PortReport, Report};
 
@@ -91,14 +91,14 @@ fn encode(document: &Document<'_>) -> String {
 }
 
 fn port<'a>(report: &'a PortReport, settings: &Settings) -> Port<'a> {
-    let (plan, aim) = (&report.plan, report.plan.aim);
+    let (plan, selector) = (&report.plan, report.plan.selector);
     let errors = report
         .failures
         .iter()
-        .map(|failure| Failures { settings, aim }.describe(failure));
+        .map(|failure| Failures { settings, selector }.describe(failure));
     Port {
-        port: aim.port(),
-        name: if aim == Aim::Name {
+        port: selector.port(),
+        name: if selector == Selector::Program {
             settings.query.name.as_ref().map(ToString::to_string)
         } else {
             None

@@ -39,7 +39,7 @@ pub fn table(report: &Report, any: bool) -> String {
 /// A row for each service and, under `--any`, for each other listener.
 pub fn rows(plan: &Plan, any: bool) -> Vec<Row> {
     let port = plan
-        .aim
+        .selector
         .port()
         .map_or("-".to_owned(), |port| port.to_string());
     let mut rows = Vec::new();

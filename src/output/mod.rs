@@ -23,7 +23,7 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
-pub use progress::rhythm;
+pub use progress::tick_rate;
 
 use crate::cli::{Job, Settings};
 use crate::report::{Event, Report};

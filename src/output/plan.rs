@@ -4,8 +4,8 @@ use super::advice::gstop_with;
 use super::line::Line;
 use super::words;
 use crate::cli::{Job, Settings};
-use crate::model::{Aim, INIT};
-use crate::plan::{Doubt, Match, Phase, Plan, Role, Target};
+use crate::model::{INIT, Selector};
+use crate::plan::{Match, Phase, Plan, PossibleService, Role, Target};
 
 /// Each decision with its reason.
 pub fn lines(plan: &Plan, settings: &Settings) -> Vec<Line> {
@@ -41,7 +41,11 @@ pub fn lines(plan: &Plan, settings: &Settings) -> Vec<Line> {
     }
     // A stop tells of these as it waits.
     if settings.job == Job::DryRun {
-        lines.extend(plan.doubts.iter().map(|doubt| doubt_line(doubt, settings)));
+        lines.extend(
+            plan.possible_services
+                .iter()
+                .map(|possible| possible_line(possible, settings)),
+        );
     }
     lines
 }
@@ -53,11 +57,11 @@ fn decision(text: String, settings: &Settings) -> Line {
     }
 }
 
-fn doubt_line(doubt: &Doubt, settings: &Settings) -> Line {
-    if doubt.left.is_zero() {
-        return Line::Warning(gave_up(doubt, settings));
+fn possible_line(possible: &PossibleService, settings: &Settings) -> Line {
+    if possible.left.is_zero() {
+        return Line::Warning(gave_up(possible, settings));
     }
-    decision(format!("wait for {}", possible_service(doubt)), settings)
+    decision(format!("wait for {}", possible_service(possible)), settings)
 }
 
 fn intention(target: &Target) -> String {
@@ -72,20 +76,22 @@ fn intention(target: &Target) -> String {
 }
 
 /// The process, and why it may be the service.
-pub fn possible_service(doubt: &Doubt) -> String {
-    let state = match doubt.phase {
+pub fn possible_service(possible: &PossibleService) -> String {
+    let state = match possible.phase {
         Phase::Forked => "the calling script has just started",
         Phase::Starting => "may be starting on this port",
         Phase::Closing => "is already shutting down",
     };
-    format!("{}, which {state}", doubt.process)
+    format!("{}, which {state}", possible.process)
 }
 
 /// The warning that gstop no longer waits for a process that may be the service.
-pub fn gave_up(doubt: &Doubt, settings: &Settings) -> String {
-    let process = &doubt.process;
-    let command = if doubt.matched_by == Match::Name && settings.query.names(process) {
-        gstop_with(settings, Aim::Name, |settings| settings.query.any = false)
+pub fn gave_up(possible: &PossibleService, settings: &Settings) -> String {
+    let process = &possible.process;
+    let command = if possible.matched_by == Match::Name && settings.query.names(process) {
+        gstop_with(settings, Selector::Program, |settings| {
+            settings.query.any = false
+        })
     } else {
         format!("kill {}", process.id.pid)
     };

@@ -9,15 +9,15 @@ use console::{Term, measure_text_width, truncate_str};
 use super::line::Line;
 use super::words::{self, count};
 use crate::cli::{Job, Settings, Verbosity};
-use crate::model::Aim;
-use crate::report::{Rhythm, Subject, Traffic};
+use crate::model::Selector;
+use crate::report::{Subject, TickRate, Traffic};
 
 /// A stop that is over at once shows nothing.
-const LIVE: Rhythm = Rhythm {
+const LIVE: TickRate = TickRate {
     first: Duration::from_millis(300),
     every: Duration::from_secs(1),
 };
-const LOG: Rhythm = Rhythm {
+const LOG: TickRate = TickRate {
     first: Duration::from_secs(5),
     every: Duration::from_secs(10),
 };
@@ -27,7 +27,7 @@ const CURSOR_UP: &str = "\x1b[A";
 const MIN_NAME_WIDTH: usize = 4;
 
 /// When a wait should show itself, if at all.
-pub fn rhythm(settings: &Settings) -> Option<Rhythm> {
+pub fn tick_rate(settings: &Settings) -> Option<TickRate> {
     let is_wanted = settings.job == Job::Stop && settings.verbosity > Verbosity::Quiet;
     is_wanted.then(|| if terminal().is_some() { LIVE } else { LOG })
 }
@@ -42,13 +42,13 @@ fn terminal() -> Option<Term> {
 pub struct Progress {
     since: Option<Instant>,
     timeout: Duration,
-    waiting: BTreeMap<Aim, Wait>,
+    waiting: BTreeMap<Selector, Wait>,
     /// Absent until the first tick.
-    traffic: Option<BTreeMap<Aim, Traffic>>,
+    traffic: Option<BTreeMap<Selector, Traffic>>,
     is_drawn: bool,
 }
 
-/// The targets of one aim that are still alive.
+/// The targets of one selector that are still alive.
 struct Wait {
     label: String,
     /// The name of the oldest, which is the master of the rest.
@@ -78,14 +78,14 @@ impl Progress {
         self.waiting.clear();
         subjects.sort_by_key(|subject| subject.process.id.started);
         for subject in &subjects {
-            for &aim in &subject.aims {
+            for &selector in &subject.selectors {
                 let first = || Wait {
-                    label: words::aims(&[aim], settings),
+                    label: words::selectors(&[selector], settings),
                     name: subject.process.command.short_name(),
                     others: 0,
                 };
                 self.waiting
-                    .entry(aim)
+                    .entry(selector)
                     .and_modify(|wait| wait.others += 1)
                     .or_insert_with(first);
             }
@@ -98,7 +98,7 @@ impl Progress {
     }
 
     /// Draws the live lines, or returns the lines for a log.
-    pub fn tick(&mut self, traffic: BTreeMap<Aim, Traffic>) -> Vec<Line> {
+    pub fn tick(&mut self, traffic: BTreeMap<Selector, Traffic>) -> Vec<Line> {
         self.traffic = Some(traffic);
         let Some(terminal) = terminal() else {
             return self.lines(usize::MAX).map(Line::Progress).collect();
@@ -131,11 +131,11 @@ impl Progress {
     fn lines(&self, width: usize) -> impl Iterator<Item = String> {
         let used = self.since.map_or(Duration::ZERO, |since| since.elapsed());
         let left = self.timeout.saturating_sub(used).as_secs_f64().ceil() as u64;
-        self.waiting.iter().map(move |(aim, wait)| {
+        self.waiting.iter().map(move |(selector, wait)| {
             let traffic = self
                 .traffic
                 .as_ref()
-                .and_then(|traffic| traffic.get(aim))
+                .and_then(|traffic| traffic.get(selector))
                 .copied();
             fit(
                 wait,

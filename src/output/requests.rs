@@ -5,7 +5,7 @@ use std::time::Duration;
 use nix::sys::signal::Signal;
 
 use super::line::Line;
-use super::words::{aims, count};
+use super::words::{count, selectors};
 use crate::cli::Settings;
 use crate::model::Kind;
 use crate::report::{PortReport, Requests};
@@ -22,18 +22,18 @@ const PHASE: &str = "raise spring.lifecycle.timeout-per-shutdown-phase";
 /// A warning if requests were lost, a note if some were answered, and else nothing.
 pub fn line(report: &PortReport, settings: &Settings) -> Option<Line> {
     let requests = report.requests?;
-    let aim = aims(&[report.plan.aim], settings);
+    let selector = selectors(&[report.plan.selector], settings);
     if requests.unanswered > 0 {
         let lost = count(requests.unanswered, "request");
         let seen = "the client had spoken last, and the connection closed with nothing more sent";
         return Some(Line::Loss(format!(
-            "{aim}: {lost} went unanswered ({seen}); {}",
+            "{selector}: {lost} went unanswered ({seen}); {}",
             cause(report, requests, settings)
         )));
     }
     (requests.answered > 0).then(|| {
         Line::Progress(format!(
-            "{aim}: {} in flight got an answer",
+            "{selector}: {} in flight got an answer",
             count(requests.answered, "request")
         ))
     })

@@ -4,7 +4,7 @@ use super::failures::Failures;
 use super::line::Line;
 use super::{requests, words};
 use crate::cli::{Job, Settings};
-use crate::model::Aim;
+use crate::model::Selector;
 use crate::report::{Failure, Outcome, Report};
 
 /// What there is to say of the report, beyond the events.
@@ -17,17 +17,17 @@ pub fn lines(report: &Report, settings: &Settings) -> Vec<Line> {
         )));
     }
     for port in &report.ports {
-        let aim = port.plan.aim;
+        let selector = port.plan.selector;
         lines.extend(requests::line(port, settings));
         for failure in port
             .failures
             .iter()
             .filter(|failure| !matches!(failure, Failure::ScanFailed(_)))
         {
-            let text = Failures { settings, aim }.describe(failure);
+            let text = Failures { settings, selector }.describe(failure);
             lines.push(Line::Error(format!(
                 "{}: {text}",
-                words::aims(&[aim], settings)
+                words::selectors(&[selector], settings)
             )));
         }
     }
@@ -40,16 +40,16 @@ fn nothing_runs(report: &Report, settings: &Settings) -> Option<Line> {
         .ports
         .iter()
         .filter(|port| port.outcome() == Outcome::NotRunning);
-    let idle = idle.map(|port| port.plan.aim).collect::<Vec<_>>();
+    let idle = idle.map(|port| port.plan.selector).collect::<Vec<_>>();
     if settings.job == Job::List || idle.is_empty() {
         return None;
     }
-    let link = if idle == [Aim::Name] {
+    let link = if idle == [Selector::Program] {
         "by the name"
     } else {
         "on"
     };
-    let text = format!("nothing runs {link} {}", words::aims(&idle, settings));
+    let text = format!("nothing runs {link} {}", words::selectors(&idle, settings));
     if report.outcome() == Outcome::NotRunning && !settings.if_running {
         return Some(Line::Error(format!(
             "{text}; if that is fine, add --if-running"

@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use super::line::Line;
 use super::{advice, events, json, list, requests, summary};
-use crate::model::{Aim, Command};
+use crate::model::{Command, Selector};
 use crate::report::{Event, Fate, PortReport, Report, Requests, Restarter, StopCommand};
 use crate::testing::{Host, PORT, identity, lines_with_a_secret, settings, user};
 use crate::verify::obstacles;
@@ -27,7 +27,7 @@ fn no_output_holds_the_value_of_an_option() {
             process.command = Command::new(None, "", words)
         })
         .listen(10);
-        let plan = crate::plan::Plan::new(&host.snapshot, &settings.query, Aim::Port(PORT));
+        let plan = crate::plan::Plan::new(&host.snapshot, &settings.query, Selector::Port(PORT));
         let mut lines = events::lines(&Event::Planned(plan.clone()), settings);
         let failures = obstacles::predicted_failures(&plan, &host.snapshot, &[].into());
         let ports = vec![PortReport {
@@ -58,7 +58,7 @@ fn a_suggested_command_keeps_every_flag_that_bears_on_the_stop() {
     ] {
         let settings = settings(&format!("--json -q {flags}"));
         assert_eq!(
-            advice::gstop(&settings, settings.query.aims()[0]),
+            advice::gstop(&settings, settings.query.selectors()[0]),
             format!("gstop {flags}")
         );
     }
@@ -93,7 +93,7 @@ fn a_users_own_manager_is_addressed_as_that_user_with_each_name_as_one_word() {
             other_user,
         };
         assert_eq!(
-            advice::stop_restarter(&restarter, &settings("8080"), Aim::Port(PORT)).unwrap(),
+            advice::stop_restarter(&restarter, &settings("8080"), Selector::Port(PORT)).unwrap(),
             expected
         );
     }

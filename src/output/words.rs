@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::cli::Settings;
 use crate::model::text::printable;
-use crate::model::{Aim, Source};
+use crate::model::{Selector, Source};
 use crate::plan::{Match, Reason};
 
 /// Why a process is a target.
@@ -53,8 +53,11 @@ pub fn count(number: usize, noun: &str) -> String {
 }
 
 /// `port 80`, `ports 80,8080-8090`, or the name where there is no port.
-pub fn aims(aims: &[Aim], settings: &Settings) -> String {
-    let ports = aims.iter().filter_map(|aim| aim.port()).collect::<Vec<_>>();
+pub fn selectors(selectors: &[Selector], settings: &Settings) -> String {
+    let ports = selectors
+        .iter()
+        .filter_map(|selector| selector.port())
+        .collect::<Vec<_>>();
     let runs = ports
         .chunk_by(|one, next| next.wrapping_sub(*one) == 1)
         .map(|run| match run {

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::model::{Aim, Pid, Process, Query, Snapshot, Socket, User, programs};
+use crate::model::{Pid, Process, Query, Selector, Snapshot, Socket, User, programs};
 
 /// A socket by which a port is served, with those who hold it.
 #[derive(Clone, Debug)]
@@ -18,11 +18,11 @@ pub struct Holding {
     pub owner: Option<User>,
 }
 
-/// The facts about one aim, worked out once.
+/// The facts about one selector, worked out once.
 pub struct Evidence<'a> {
     pub snapshot: &'a Snapshot,
     pub query: &'a Query,
-    pub aim: Aim,
+    pub selector: Selector,
     pub holdings: Vec<Holding>,
     serving: BTreeSet<Pid>,
     listening: BTreeSet<Pid>,
@@ -30,12 +30,12 @@ pub struct Evidence<'a> {
 }
 
 impl<'a> Evidence<'a> {
-    /// Gathers the evidence for one aim.
-    pub fn new(snapshot: &'a Snapshot, query: &'a Query, aim: Aim) -> Self {
+    /// Gathers the evidence for one selector.
+    pub fn new(snapshot: &'a Snapshot, query: &'a Query, selector: Selector) -> Self {
         let mut evidence = Self {
             snapshot,
             query,
-            aim,
+            selector,
             holdings: Vec::new(),
             serving: BTreeSet::new(),
             listening: BTreeSet::new(),
@@ -65,15 +65,15 @@ impl<'a> Evidence<'a> {
 
     /// Whether its command line sets the port.
     pub fn declares(&self, process: &Process) -> bool {
-        match self.aim {
-            Aim::Port(port) => process.declared_port() == Some(port),
-            Aim::Name => self.query.names(process),
+        match self.selector {
+            Selector::Port(port) => process.declared_port() == Some(port),
+            Selector::Program => self.query.names(process),
         }
     }
 
     /// Whether its environment sets the port, or it has the name and declares no port.
     pub fn has_hint(&self, process: &Process) -> bool {
-        let Aim::Port(port) = self.aim else {
+        let Selector::Port(port) = self.selector else {
             return false;
         };
         process.hinted_port() == Some(port)
@@ -104,7 +104,7 @@ impl<'a> Evidence<'a> {
 
     fn holding(&self, socket: &Socket) -> Option<Holding> {
         if self
-            .aim
+            .selector
             .port()
             .is_some_and(|port| port != socket.local.port())
         {
@@ -117,7 +117,7 @@ impl<'a> Evidence<'a> {
         if is_ephemeral {
             holders.retain(|holder| self.claims(holder));
         }
-        if (is_ephemeral || self.aim == Aim::Name)
+        if (is_ephemeral || self.selector == Selector::Program)
             && !holders.iter().any(|holder| self.claims(holder))
         {
             return None;

@@ -63,7 +63,7 @@ impl<'a> Evidence<'a> {
     /// Whether it is connected to the port. A worker that calls its own service does not count.
     pub fn is_client(&self, process: &Process) -> bool {
         let is_connected = self
-            .aim
+            .selector
             .port()
             .is_some_and(|port| self.snapshot.clients.contains(&(port, process.id.pid)));
         is_connected

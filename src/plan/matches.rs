@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Reason;
 use super::evidence::Evidence;
-use crate::model::{Aim, Kind, Pid, Process, Source, programs};
+use crate::model::{Kind, Pid, Process, Selector, Source, programs};
 
 /// Why a process is a target.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -99,7 +99,7 @@ fn judge_server(evidence: &Evidence<'_>, process: &Process) -> Result<Match, Rea
 fn judge_declarer(evidence: &Evidence<'_>, process: &Process) -> Result<Match, Reason> {
     if evidence.is_wrapper(process) {
         Err(Reason::Wrapper)
-    } else if evidence.aim == Aim::Name {
+    } else if evidence.selector == Selector::Program {
         Ok(Match::Name)
     } else if programs::is_carrier(&process.command) {
         Err(Reason::Carrier)
@@ -113,7 +113,9 @@ fn judge_declarer(evidence: &Evidence<'_>, process: &Process) -> Result<Match, R
 /// The evidence of a process that declares the port or has a hint of it.
 pub fn own_evidence(evidence: &Evidence<'_>, process: &Process) -> Match {
     match process.claim {
-        Some(claim) if evidence.aim == Aim::Port(claim.port) => Match::Claim(claim.source),
+        Some(claim) if evidence.selector == Selector::Port(claim.port) => {
+            Match::Claim(claim.source)
+        }
         _ => Match::Name,
     }
 }

@@ -2,12 +2,12 @@
 //!
 //! `evidence` says who serves and who declares, `exclusions` who is never touched, `matches` who
 //! is the service, and `services` which match is asked and who is waited for. Where nothing
-//! matches, `doubts` says who might yet.
+//! matches, `possible_services` says who might yet.
 
-mod doubts;
 mod evidence;
 mod exclusions;
 mod matches;
+mod possible_services;
 mod services;
 #[cfg(test)]
 mod tests;
@@ -16,13 +16,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::{Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 
-pub use doubts::{Doubt, Phase};
 pub use evidence::Holding;
 pub use exclusions::Reason;
 pub use matches::Match;
+pub use possible_services::{Phase, PossibleService};
 pub use services::{Role, Target};
 
-use crate::model::{Aim, Identity, Process, Query, Snapshot, Socket, SocketState, Source};
+use crate::model::{Identity, Process, Query, Selector, Snapshot, Socket, SocketState, Source};
 use evidence::Evidence;
 use matches::Verdicts;
 use services::Services;
@@ -40,7 +40,7 @@ pub struct Spared {
 /// What to do about one port, or about a name alone.
 #[derive(Clone, Debug)]
 pub struct Plan {
-    pub aim: Aim,
+    pub selector: Selector,
     services: Services,
     pub spared: BTreeMap<Identity, Spared>,
     /// The sockets by which the port is served.
@@ -48,13 +48,13 @@ pub struct Plan {
     /// The children that a root which is only a script will leave behind.
     pub other_children: Vec<Arc<Process>>,
     /// What may be the service, if nothing matches and nothing holds the port.
-    pub doubts: Vec<Doubt>,
+    pub possible_services: Vec<PossibleService>,
 }
 
 impl Plan {
     /// Applies the rules to a snapshot.
-    pub fn new(snapshot: &Snapshot, query: &Query, aim: Aim) -> Self {
-        let evidence = Evidence::new(snapshot, query, aim);
+    pub fn new(snapshot: &Snapshot, query: &Query, selector: Selector) -> Self {
+        let evidence = Evidence::new(snapshot, query, selector);
         let verdicts = Verdicts::new(&evidence);
         let services = Services::new(&evidence, &verdicts);
         let mut spared = BTreeMap::new();
@@ -73,10 +73,10 @@ impl Plan {
         }
         let is_idle = services.all().next().is_none() && evidence.holdings.is_empty();
         Self {
-            aim,
+            selector,
             other_children: other_children(&evidence, &services),
-            doubts: if is_idle {
-                doubts::find(&evidence)
+            possible_services: if is_idle {
+                possible_services::find(&evidence)
             } else {
                 Vec::new()
             },
@@ -86,42 +86,43 @@ impl Plan {
         }
     }
 
-    /// A plan for each aim of the query; for a list of all ports, for each one in use.
-    pub fn for_each_aim(snapshot: &Snapshot, query: &Query) -> Vec<Self> {
-        let mut aims = BTreeSet::from_iter(query.aims());
-        if aims.is_empty() {
-            aims.extend(
+    /// A plan for each selector of the query; for a list of all ports, for each one in use.
+    pub fn for_each_selector(snapshot: &Snapshot, query: &Query) -> Vec<Self> {
+        let mut selectors = BTreeSet::from_iter(query.selectors());
+        if selectors.is_empty() {
+            selectors.extend(
                 snapshot
                     .processes
                     .values()
-                    .filter_map(|process| Some(Aim::Port(process.claim?.port))),
+                    .filter_map(|process| Some(Selector::Port(process.claim?.port))),
             );
-            aims.extend(
+            selectors.extend(
                 snapshot
                     .sockets
                     .iter()
-                    .map(|socket| Aim::Port(socket.local.port())),
+                    .map(|socket| Selector::Port(socket.local.port())),
             );
         }
-        aims.into_iter()
-            .map(|aim| Self::new(snapshot, query, aim))
+        selectors
+            .into_iter()
+            .map(|selector| Self::new(snapshot, query, selector))
             .collect()
     }
 
     /// A plan with nothing in it, for when gstop could not look.
-    pub fn empty(aim: Aim) -> Self {
+    pub fn empty(selector: Selector) -> Self {
         Self {
-            aim,
+            selector,
             services: Services::default(),
             spared: BTreeMap::new(),
             holdings: Vec::new(),
             other_children: Vec::new(),
-            doubts: Vec::new(),
+            possible_services: Vec::new(),
         }
     }
 
     /// This plan, with JVMs that are already shutting down as targets that get no signal.
-    pub fn awaiting<'a>(self, closing: impl Iterator<Item = &'a Doubt>) -> Self {
+    pub fn awaiting<'a>(self, closing: impl Iterator<Item = &'a PossibleService>) -> Self {
         Self {
             services: Services::of_closing(closing),
             ..self
@@ -130,7 +131,7 @@ impl Plan {
 
     /// Takes in the members that a later snapshot shows.
     pub fn adopt(&mut self, later: &Snapshot, query: &Query) {
-        let evidence = Evidence::new(later, query, self.aim);
+        let evidence = Evidence::new(later, query, self.selector);
         self.services.adopt(&evidence, &Verdicts::new(&evidence));
         self.spared.retain(|&id, _| self.services.get(id).is_none());
     }
@@ -183,7 +184,7 @@ impl Plan {
                 .roots()
                 .filter_map(|root| Some(root.process.claim?.port));
             let ports = self
-                .aim
+                .selector
                 .port()
                 .map_or_else(|| Vec::from_iter(claimed), |port| vec![port]);
             addresses.extend(
@@ -213,7 +214,7 @@ fn is_surprising(evidence: &Evidence<'_>, process: &Process, reason: Reason) -> 
             evidence.declares(process) && !is_part_of_this_run
         }
         // With a port, a manager that holds it is an error of its own.
-        Reason::Manager => evidence.aim == Aim::Name,
+        Reason::Manager => evidence.selector == Selector::Program,
         _ => false,
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::evidence::Evidence;
 use super::matches::Verdicts;
-use super::{Doubt, Match};
+use super::{Match, PossibleService};
 use crate::model::{Identity, Kind, Process};
 
 /// A target's place in its service.
@@ -73,15 +73,15 @@ impl Services {
         services
     }
 
-    /// Makes a root of each JVM that is shutting down. `doubts` has applied the exclusions.
-    pub fn of_closing<'a>(closing: impl Iterator<Item = &'a Doubt>) -> Self {
-        let targets = closing.map(|doubt| {
-            let process = Arc::clone(&doubt.process);
+    /// Makes a root of each JVM that is shutting down. `possible_services` has applied the exclusions.
+    pub fn of_closing<'a>(closing: impl Iterator<Item = &'a PossibleService>) -> Self {
+        let targets = closing.map(|possible| {
+            let process = Arc::clone(&possible.process);
             (
                 process.id,
                 Target {
                     process,
-                    matched_by: doubt.matched_by,
+                    matched_by: possible.matched_by,
                     role: Role::Root,
                     listens: false,
                 },

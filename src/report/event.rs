@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::Signal;
 
 use super::{Diagnosis, Fate, Report, Restarter};
-use crate::model::{Aim, Process};
-use crate::plan::{Doubt, Plan};
+use crate::model::{Process, Selector};
+use crate::plan::{Plan, PossibleService};
 
 /// Where events go. It never blocks.
 pub type Emit = Arc<dyn Fn(Event) + Send + Sync>;
@@ -17,12 +17,12 @@ pub type Emit = Arc<dyn Fn(Event) + Send + Sync>;
 #[derive(Clone)]
 pub struct Subject {
     pub process: Arc<Process>,
-    pub aims: Vec<Aim>,
+    pub selectors: Vec<Selector>,
 }
 
 /// When a wait shows that it is still going on.
 #[derive(Clone, Copy)]
-pub struct Rhythm {
+pub struct TickRate {
     pub first: Duration,
     pub every: Duration,
 }
@@ -39,7 +39,7 @@ pub struct Traffic {
 pub enum Event {
     Planned(Plan),
     Noticed {
-        aim: Aim,
+        selector: Selector,
         notice: Notice,
     },
     Stopping {
@@ -52,8 +52,8 @@ pub enum Event {
         timeout: Duration,
         subjects: Vec<Subject>,
     },
-    /// A beat of the rhythm, with the traffic of each port for which it is known.
-    Tick(BTreeMap<Aim, Traffic>),
+    /// Time has passed. It comes with the traffic of each port for which it is known.
+    Tick(BTreeMap<Selector, Traffic>),
     Diagnosed(Diagnosis),
     Finished(Report),
 }
@@ -62,11 +62,11 @@ pub enum Event {
 pub enum Notice {
     /// Nothing matches yet, and gstop waits for this process for `limit` at most.
     Awaiting {
-        doubt: Doubt,
+        possible: PossibleService,
         limit: Duration,
     },
     /// The process may still turn out to be the service.
-    GaveUp(Doubt),
+    GaveUp(PossibleService),
     /// A script has been stopped, and this child of it has not.
     LeftRunning(Arc<Process>),
     MayRestart(Restarter),

@@ -13,7 +13,7 @@ use nix::sys::signal::Signal;
 
 pub use advice::{Remedy, Restarter, StopCommand};
 pub use diagnosis::{Activity, Culprit, Diagnosis, Finding, Hang, Hook, Stack};
-pub use event::{Emit, Event, Notice, Rhythm, Step, Subject, Traffic};
+pub use event::{Emit, Event, Notice, Step, Subject, TickRate, Traffic};
 pub use failure::{Failure, Survivor};
 
 use crate::model::{Identity, Process};

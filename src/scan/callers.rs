@@ -50,9 +50,9 @@ impl Look<'_> {
             return Ok(());
         }
         let holders = self.snapshot.holder_pids();
-        let in_doubt =
+        let suspects =
             self.select(|process| process.claim.is_none() || !holders.contains(&process.id.pid));
-        let mut others = self.pipes_of(in_doubt.iter().map(|process| process.id.pid).collect())?;
+        let mut others = self.pipes_of(suspects.iter().map(|process| process.id.pid).collect())?;
         if others.is_empty() {
             return Ok(());
         }

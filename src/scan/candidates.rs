@@ -92,5 +92,5 @@ impl Sieve {
 }
 
 fn runs_a_program(pid: Pid) -> bool {
-    matches!(sys::stat(pid), Ok(Some(life)) if !life.is_kernel_thread)
+    matches!(sys::stat(pid), Ok(Some(proc_stat)) if !proc_stat.is_kernel_thread)
 }

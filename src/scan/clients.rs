@@ -48,7 +48,8 @@ impl Look<'_> {
             Purpose::VerboseStop => self.table.all(),
             _ => {
                 let relevant = self.select(|process| {
-                    process.declared_port().is_some() || self.memory.kin.contains(&process.id)
+                    process.declared_port().is_some()
+                        || self.memory.tracked_family.contains(&process.id)
                 });
                 relevant.iter().map(|process| process.id.pid).collect()
             }

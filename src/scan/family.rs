@@ -24,14 +24,20 @@ impl Look<'_> {
             });
             heads.extend(masters.cloned());
         }
-        self.memory.kin.extend(heads.iter().map(|head| head.id));
-        self.add_descendants_of_kin()
+        self.memory
+            .tracked_family
+            .extend(heads.iter().map(|head| head.id));
+        self.add_descendants_of_tracked()
     }
 
     /// Adds the descendants of every process that has mattered in this look or an earlier one.
-    pub(super) fn add_descendants_of_kin(&mut self) -> Result<()> {
-        let kin = self.select(|process| self.memory.kin.contains(&process.id));
-        let mut generation = kin.iter().map(|process| process.id.pid).collect::<Vec<_>>();
+    pub(super) fn add_descendants_of_tracked(&mut self) -> Result<()> {
+        let tracked_family =
+            self.select(|process| self.memory.tracked_family.contains(&process.id));
+        let mut generation = tracked_family
+            .iter()
+            .map(|process| process.id.pid)
+            .collect::<Vec<_>>();
         let mut descendants = BTreeSet::new();
         while !generation.is_empty() {
             generation.retain(|&pid| self.explored.insert(pid));
@@ -41,7 +47,7 @@ impl Look<'_> {
         self.add(descendants.iter().copied())?;
         let descendants = self.select(|process| descendants.contains(&process.id.pid));
         self.memory
-            .kin
+            .tracked_family
             .extend(descendants.iter().map(|process| process.id));
         self.check(&descendants)
     }

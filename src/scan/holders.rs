@@ -9,7 +9,7 @@ use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
 
-use super::job::Pulse;
+use super::job::Progress;
 use super::reader::{Part, Reader};
 use crate::model::{Pid, SocketId};
 use crate::sys;
@@ -70,8 +70,8 @@ impl Search {
         pids: Vec<Pid>,
     ) -> Result<BTreeSet<(SocketId, Pid)>> {
         let search = Arc::clone(self);
-        let found = reader.read_each(Part::Records, pids, move |pid, pulse| {
-            Some((pid, search.held_by(pid, pulse)?))
+        let found = reader.read_each(Part::Records, pids, move |pid, progress| {
+            Some((pid, search.held_by(pid, progress)?))
         })?;
         Ok(found
             .into_iter()
@@ -79,13 +79,13 @@ impl Search {
             .collect())
     }
 
-    fn held_by(&self, pid: Pid, pulse: &Pulse) -> Option<Held> {
+    fn held_by(&self, pid: Pid, progress: &Progress) -> Option<Held> {
         if let Some((sample, held)) = self.sample.get()
-            && sys::shares_none(pid, *sample, held.values().copied(), || pulse.beat())
+            && sys::shares_none(pid, *sample, held.values().copied(), || progress.beat())
         {
             return None;
         }
-        let held = sys::held_sockets(pid, &self.wanted, || pulse.beat())?;
+        let held = sys::held_sockets(pid, &self.wanted, || progress.beat())?;
         if self.may_compare && held.len() == self.wanted.len() {
             self.sample.get_or_init(|| (pid, held.clone()));
         }
@@ -98,8 +98,8 @@ impl Search {
             return Ok(true);
         };
         let search = Arc::clone(self);
-        let now = reader.read_each(Part::Records, vec![*sample], move |pid, pulse| {
-            sys::held_sockets(pid, &search.wanted, || pulse.beat())
+        let now = reader.read_each(Part::Records, vec![*sample], move |pid, progress| {
+            sys::held_sockets(pid, &search.wanted, || progress.beat())
         })?;
         Ok(now.first() == Some(held))
     }

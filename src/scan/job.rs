@@ -3,11 +3,11 @@
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-// The values of `Pulse::reading` that are no index of a key.
+// The values of `Progress::reading` that are no index of a key.
 const IDLE: usize = usize::MAX;
 const DISMISSED: usize = usize::MAX - 1;
 
-type Read<K, T> = Box<dyn Fn(K, &Pulse) -> Option<T> + Send + Sync>;
+type Read<K, T> = Box<dyn Fn(K, &Progress) -> Option<T> + Send + Sync>;
 
 /// The keys that are to be read, and the answers so far.
 pub struct Job<K, T> {
@@ -23,7 +23,7 @@ struct Queue<K> {
 
 impl<K: Copy, T> Job<K, T> {
     /// A job with no keys yet.
-    pub fn new(read: impl Fn(K, &Pulse) -> Option<T> + Send + Sync + 'static) -> Self {
+    pub fn new(read: impl Fn(K, &Progress) -> Option<T> + Send + Sync + 'static) -> Self {
         Self {
             read: Box::new(read),
             queue: Mutex::new(Queue {
@@ -51,14 +51,14 @@ impl<K: Copy, T> Job<K, T> {
     }
 
     /// Reads keys until none is left, or the thread is dismissed.
-    pub fn work(&self, pulse: &Pulse) {
+    pub fn work(&self, progress: &Progress) {
         while let Some((index, key)) = self.take_key() {
-            pulse.reading.store(index, Ordering::SeqCst);
-            let answer = (self.read)(key, pulse);
-            if pulse.reading.swap(IDLE, Ordering::SeqCst) == DISMISSED {
+            progress.reading.store(index, Ordering::SeqCst);
+            let answer = (self.read)(key, progress);
+            if progress.reading.swap(IDLE, Ordering::SeqCst) == DISMISSED {
                 return;
             }
-            pulse.beat();
+            progress.beat();
             if let Some(answer) = answer {
                 self.found.lock().unwrap().push(answer);
             }
@@ -80,13 +80,13 @@ impl<K: Copy, T> Job<K, T> {
 }
 
 /// A thread's signs of life.
-pub struct Pulse {
+pub struct Progress {
     reading: AtomicUsize,
     beats: AtomicUsize,
 }
 
-impl Pulse {
-    /// The pulse of a thread that has yet to begin.
+impl Progress {
+    /// The progress of a thread that has yet to begin.
     pub fn new() -> Self {
         Self {
             reading: AtomicUsize::new(IDLE),

@@ -56,7 +56,7 @@ struct Memory {
     /// gstop and those of its ancestors that are no service. They stay as they are while it runs.
     callers: Vec<Arc<Process>>,
     /// The processes whose descendants matter, and those descendants.
-    kin: BTreeSet<Identity>,
+    tracked_family: BTreeSet<Identity>,
     /// The sockets whose holders have been searched for.
     sockets: BTreeSet<SocketId>,
     /// The ports that had no listener at the first look, and whether they had other sockets.
@@ -119,7 +119,7 @@ impl<'a> Scanner<'a> {
         }
         sys::prepare()?;
         let snapshot = self.take()?;
-        if !sockets::has_lost_one(&snapshot, self.query)? {
+        if !sockets::socket_closed_during_scan(&snapshot, self.query)? {
             return Ok(snapshot);
         }
         // A service has just moved on, as from listening to draining, and left no trace.
@@ -183,7 +183,9 @@ impl Look<'_> {
         self.memory.callers = self
             .snapshot
             .self_and_ancestors()
-            .take_while(|caller| caller.claim.is_none() && !self.memory.kin.contains(&caller.id))
+            .take_while(|caller| {
+                caller.claim.is_none() && !self.memory.tracked_family.contains(&caller.id)
+            })
             .cloned()
             .collect();
     }

@@ -109,10 +109,10 @@ impl Look<'_> {
         let command = Command::parse(facts.executable, &facts.status.name, &facts.command_line);
         let environment = Environment::parse(&facts.environment);
         Process {
-            id: facts.life.id,
-            parent: facts.life.parent,
+            id: facts.proc_stat.id,
+            parent: facts.proc_stat.parent,
             user: self.user(facts.status.user),
-            stat: facts.life.stat,
+            stat: facts.proc_stat.stat,
             claim: Claim::of(&command, &environment),
             command,
             environment,

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::job::Pulse;
+use super::job::Progress;
 use super::workers::{Limits, Workers};
 use crate::model::{Pid, Uid};
 use crate::sys;
@@ -53,7 +53,7 @@ impl Reader {
         &mut self,
         part: Part,
         pids: impl IntoIterator<Item = Pid>,
-        read: impl Fn(Pid, &Pulse) -> Option<T> + Send + Sync + 'static,
+        read: impl Fn(Pid, &Progress) -> Option<T> + Send + Sync + 'static,
     ) -> Result<Vec<T>> {
         self.read_as_listed(part, pids.into_iter().map(Ok), read)
     }
@@ -63,7 +63,7 @@ impl Reader {
         &mut self,
         part: Part,
         pids: impl Iterator<Item = Result<Pid>>,
-        read: impl Fn(Pid, &Pulse) -> Option<T> + Send + Sync + 'static,
+        read: impl Fn(Pid, &Progress) -> Option<T> + Send + Sync + 'static,
     ) -> Result<Vec<T>> {
         let limits = self.limits();
         let pids =

@@ -12,7 +12,7 @@ use crate::model::{Pid, Process, Query, Snapshot, Socket, SocketId, overlaps, so
 use crate::sys::{self, End};
 
 /// Whether a socket had closed before the snapshot could find its holder.
-pub fn has_lost_one(snapshot: &Snapshot, query: &Query) -> Result<bool> {
+pub fn socket_closed_during_scan(snapshot: &Snapshot, query: &Query) -> Result<bool> {
     Ok(!socket_ids(snapshot.unclaimed_sockets()).is_subset(&still_open(snapshot, query)?))
 }
 
@@ -109,7 +109,7 @@ impl Look<'_> {
         let mut by_port = BTreeMap::<u16, Arc<BTreeSet<SocketId>>>::new();
         let mut questions = Vec::new();
         for process in self.snapshot.processes.values() {
-            if self.query.names(process) || self.memory.kin.contains(&process.id) {
+            if self.query.names(process) || self.memory.tracked_family.contains(&process.id) {
                 questions.push((Arc::clone(process), Arc::clone(&all)));
             } else if let Some(claim) = process.claim {
                 // Asking for its own port's sockets only lets the read stop once it has found them.
@@ -182,9 +182,9 @@ impl Look<'_> {
         let pids = Vec::from_iter(open.keys().copied());
         let answers = self
             .reader
-            .read_each(Part::Records, pids, move |pid, pulse| {
+            .read_each(Part::Records, pids, move |pid, progress| {
                 let (thread, wanted) = &open[&pid];
-                Some((pid, sys::held_sockets(*thread, wanted, || pulse.beat())))
+                Some((pid, sys::held_sockets(*thread, wanted, || progress.beat())))
             })?;
         for (pid, held) in answers {
             match held {

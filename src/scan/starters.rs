@@ -91,14 +91,14 @@ impl Look<'_> {
         let young = self
             .reader
             .read_each(Part::Records, suspects, move |pid, _| {
-                let life = sys::stat(pid).ok()??;
+                let proc_stat = sys::stat(pid).ok()??;
                 // A fork may have left this run of the script, or an earlier one.
-                let is_suspect =
-                    shells.contains(&life.parent) || (life.stat.is_fork && !life.is_kernel_thread);
-                (is_suspect && life.stat.uptime < Stat::YOUTH).then_some(life.id)
+                let is_suspect = shells.contains(&proc_stat.parent)
+                    || (proc_stat.stat.is_fork && !proc_stat.is_kernel_thread);
+                (is_suspect && proc_stat.stat.uptime < Stat::YOUTH).then_some(proc_stat.id)
             })?;
         self.add(young.iter().map(|id| id.pid))?;
-        self.memory.kin.extend(young);
-        self.add_descendants_of_kin()
+        self.memory.tracked_family.extend(young);
+        self.add_descendants_of_tracked()
     }
 }

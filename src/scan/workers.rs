@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
-use super::job::{Job, Pulse};
+use super::job::{Job, Progress};
 use crate::sys::interrupts;
 
 /// Each thread holds up to three descriptors out of the reserve.
@@ -50,17 +50,17 @@ pub struct Workers {
 }
 
 /// The threads that are at work on one job.
-struct Crew<'a, K, T> {
+struct ActiveJob<'a, K, T> {
     workers: &'a mut Workers,
     job: Arc<Job<K, T>>,
     hired: Vec<Hired>,
-    done: Sender<Arc<Pulse>>,
-    finished: Receiver<Arc<Pulse>>,
+    done: Sender<Arc<Progress>>,
+    finished: Receiver<Arc<Progress>>,
 }
 
 struct Hired {
     tasks: Sender<Task>,
-    pulse: Arc<Pulse>,
+    progress: Arc<Progress>,
     last_beat: usize,
     /// Counted in ticks and not by the clock, so that time that gstop spends suspended is left out.
     stalled_for: Duration,
@@ -72,26 +72,26 @@ impl Workers {
         &mut self,
         keys: impl Iterator<Item = Result<K>>,
         limits: Limits,
-        read: impl Fn(K, &Pulse) -> Option<T> + Send + Sync + 'static,
+        read: impl Fn(K, &Progress) -> Option<T> + Send + Sync + 'static,
     ) -> Result<Answers<K, T>> {
         let (done, finished) = mpsc::channel();
-        let mut crew = Crew {
+        let mut active = ActiveJob {
             workers: self,
             job: Arc::new(Job::new(read)),
             hired: Vec::new(),
             done,
             finished,
         };
-        crew.feed(keys)?;
-        let unanswered = crew.watch(limits)?;
+        active.feed(keys)?;
+        let unanswered = active.watch(limits)?;
         Ok(Answers {
-            found: crew.job.take_found(),
+            found: active.job.take_found(),
             unanswered,
         })
     }
 }
 
-impl<K: Copy + Send + 'static, T: Send + 'static> Crew<'_, K, T> {
+impl<K: Copy + Send + 'static, T: Send + 'static> ActiveJob<'_, K, T> {
     /// Gives the job its keys. Work on a long list begins while the caller still makes it.
     fn feed(&mut self, keys: impl Iterator<Item = Result<K>>) -> Result<()> {
         let mut batch = Vec::new();
@@ -100,7 +100,7 @@ impl<K: Copy + Send + 'static, T: Send + 'static> Crew<'_, K, T> {
             if batch.len() == MANY_KEYS {
                 self.job.add(&batch);
                 batch.clear();
-                while self.take_back(Duration::ZERO) {}
+                while self.reap(Duration::ZERO) {}
                 self.hire_up_to((*THREADS - 1).max(1));
             }
         }
@@ -123,10 +123,10 @@ impl<K: Copy + Send + 'static, T: Send + 'static> Crew<'_, K, T> {
             }
             if self.hired.is_empty() {
                 // No thread can start, as on a host that has run out of PIDs.
-                self.job.work(&Pulse::new());
+                self.job.work(&Progress::new());
             } else if std::mem::take(&mut is_solo) {
-                self.take_back(SOLO_TIME);
-            } else if !self.take_back(TICK) {
+                self.reap(SOLO_TIME);
+            } else if !self.reap(TICK) {
                 self.hired.retain_mut(|hired| {
                     let blocked = hired.tick(limits.patience);
                     unanswered.extend(blocked.map(|index| self.job.key(index)));
@@ -151,8 +151,12 @@ impl<K: Copy + Send + 'static, T: Send + 'static> Crew<'_, K, T> {
 
     fn hire(&mut self) -> Option<Hired> {
         let tasks = self.workers.idle.pop().or_else(start_thread)?;
-        let pulse = Arc::new(Pulse::new());
-        let (job, done, own) = (Arc::clone(&self.job), self.done.clone(), Arc::clone(&pulse));
+        let progress = Arc::new(Progress::new());
+        let (job, done, own) = (
+            Arc::clone(&self.job),
+            self.done.clone(),
+            Arc::clone(&progress),
+        );
         let task = move || {
             job.work(&own);
             let _ = done.send(own);
@@ -160,20 +164,20 @@ impl<K: Copy + Send + 'static, T: Send + 'static> Crew<'_, K, T> {
         tasks.send(Box::new(task)).ok()?;
         Some(Hired {
             tasks,
-            pulse,
+            progress,
             last_beat: 0,
             stalled_for: Duration::ZERO,
         })
     }
 
     /// Waits for a thread to finish, and returns whether one did.
-    fn take_back(&mut self, timeout: Duration) -> bool {
-        let Ok(pulse) = self.finished.recv_timeout(timeout) else {
+    fn reap(&mut self, timeout: Duration) -> bool {
+        let Ok(progress) = self.finished.recv_timeout(timeout) else {
             return false;
         };
         let done = self
             .hired
-            .extract_if(.., |hired| Arc::ptr_eq(&hired.pulse, &pulse));
+            .extract_if(.., |hired| Arc::ptr_eq(&hired.progress, &progress));
         self.workers.idle.extend(done.map(|hired| hired.tasks));
         true
     }
@@ -182,14 +186,14 @@ impl<K: Copy + Send + 'static, T: Send + 'static> Crew<'_, K, T> {
 impl Hired {
     /// Counts a tick. Once a read has stalled for `patience`, gives it up and returns its index.
     fn tick(&mut self, patience: Duration) -> Option<usize> {
-        let (reading, beat) = (self.pulse.reading(), self.pulse.beats());
+        let (reading, beat) = (self.progress.reading(), self.progress.beats());
         let has_beaten = std::mem::replace(&mut self.last_beat, beat) != beat;
         let (Some(index), false) = (reading, has_beaten) else {
             self.stalled_for = Duration::ZERO;
             return None;
         };
         self.stalled_for += TICK;
-        (self.stalled_for >= patience && self.pulse.dismiss(index)).then_some(index)
+        (self.stalled_for >= patience && self.progress.dismiss(index)).then_some(index)
     }
 }
 
@@ -228,7 +232,7 @@ mod tests {
                 cutoff: None,
             },
         );
-        let read = move |key: usize, _: &Pulse| {
+        let read = move |key: usize, _: &Progress| {
             if key.is_multiple_of(100) {
                 drop(inner.read());
             }
@@ -248,7 +252,7 @@ mod tests {
             patience: Duration::MAX,
             cutoff: Some(Instant::now() + TICK),
         };
-        let never = |(), _: &Pulse| -> Option<()> {
+        let never = |(), _: &Progress| -> Option<()> {
             loop {
                 thread::park();
             }
@@ -289,7 +293,7 @@ mod tests {
             }
             Ok(key)
         });
-        let read = move |key, _: &Pulse| has_read.send(key).ok().map(|()| key);
+        let read = move |key, _: &Progress| has_read.send(key).ok().map(|()| key);
         let mut found = Workers::default().map(keys, NO_LIMITS, read).unwrap().found;
         found.sort_unstable();
         assert_eq!(found, Vec::from_iter(0..1000));

@@ -1,7 +1,7 @@
 //! Carries out plans: the loop that observes, steps the schedule, and sends its signals.
 
 mod connections;
-mod link;
+mod recipient;
 mod schedule;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -18,11 +18,11 @@ use crate::report::{Emit, Event, PortReport, Step};
 use crate::scan::Scanner;
 use crate::sys::{self, interrupts};
 use connections::{Connections, Guard};
-use link::Link;
+use recipient::Recipient;
 use schedule::{Action, Observation, Schedule};
 
 /// How long a look at the deadline may hold SIGKILL back.
-const LAST_LOOK_TIME: Duration = Duration::from_millis(40);
+const MAX_KILL_DELAY: Duration = Duration::from_millis(40);
 
 /// The stop of some ports, on one deadline.
 pub struct Stop<'a> {
@@ -31,7 +31,7 @@ pub struct Stop<'a> {
     emit: &'a Emit,
     plans: Vec<Plan>,
     schedule: Schedule,
-    links: BTreeMap<Identity, Link>,
+    recipients: BTreeMap<Identity, Recipient>,
     connections: Connections,
     began: Instant,
     last_step: Duration,
@@ -49,14 +49,14 @@ impl<'a> Stop<'a> {
             emit,
             plans,
             schedule: Schedule::new(policy),
-            links: BTreeMap::new(),
+            recipients: BTreeMap::new(),
             connections: Connections::default(),
             began: Instant::now(),
             last_step: Duration::ZERO,
             max_pause: Duration::MAX,
             denied: BTreeSet::new(),
         };
-        stop.enrol();
+        stop.add_targets();
         stop
     }
 
@@ -102,12 +102,12 @@ impl<'a> Stop<'a> {
 
     /// Takes in the members that a later snapshot shows, and returns whether there were any.
     pub fn adopt(&mut self, later: &Snapshot) -> bool {
-        let before = self.links.len();
+        let before = self.recipients.len();
         for plan in &mut self.plans {
             plan.adopt(later, self.query);
         }
-        self.enrol();
-        let has_grown = self.links.len() > before;
+        self.add_targets();
+        let has_grown = self.recipients.len() > before;
         if has_grown {
             self.max_pause = Duration::ZERO;
         }
@@ -126,7 +126,7 @@ impl<'a> Stop<'a> {
                 report
                     .fates
                     .extend(self.schedule.fate(id).map(|fate| (id, fate)));
-                report.signals.insert(id, self.links[&id].sent.clone());
+                report.signals.insert(id, self.recipients[&id].sent.clone());
             }
         }
         reports
@@ -157,13 +157,13 @@ impl<'a> Stop<'a> {
     }
 
     fn perform(&mut self, id: Identity, action: Action, now: Duration) -> nix::Result<()> {
-        let link = self.links.get_mut(&id).ok_or(Errno::ESRCH)?;
+        let recipient = self.recipients.get_mut(&id).ok_or(Errno::ESRCH)?;
         let step = match action {
-            Action::Ask(signal) => link.ask(signal)?,
+            Action::Ask(signal) => recipient.ask(signal)?,
             Action::GiveNotice => Step::TimeoutIsNear {
                 left: self.policy.timeout.saturating_sub(now),
             },
-            Action::Kill => link.send(Signal::SIGKILL).map(|()| Step::Killed)?,
+            Action::Kill => recipient.send(Signal::SIGKILL).map(|()| Step::Killed)?,
             Action::Conclude(fate) => Step::Concluded(fate),
         };
         self.tell(id, step);
@@ -244,17 +244,20 @@ impl<'a> Stop<'a> {
 
     /// When a read of other processes is given up, so that it delays no signal by much.
     fn cutoff(&self, now: Duration) -> Instant {
-        Instant::now() + self.policy.timeout.saturating_sub(now) / 4 + LAST_LOOK_TIME
+        Instant::now() + self.policy.timeout.saturating_sub(now) / 4 + MAX_KILL_DELAY
     }
 
-    fn enrol(&mut self) {
+    fn add_targets(&mut self) {
         for plan in &self.plans {
             for target in plan.targets() {
                 let id = target.process.id;
-                let link = self.links.entry(id).or_insert_with(|| Link::to(target));
-                if !link.subject.aims.contains(&plan.aim) {
-                    link.subject.aims.push(plan.aim);
-                    self.schedule.enrol(
+                let recipient = self
+                    .recipients
+                    .entry(id)
+                    .or_insert_with(|| Recipient::to(target));
+                if !recipient.subject.selectors.contains(&plan.selector) {
+                    recipient.subject.selectors.push(plan.selector);
+                    self.schedule.add_target(
                         id,
                         target.parent(),
                         programs::is_nginx(&target.process.command),
@@ -270,14 +273,14 @@ impl<'a> Stop<'a> {
             &self
                 .schedule
                 .waiting()
-                .map(|id| &self.links[&id].handle)
+                .map(|id| &self.recipients[&id].handle)
                 .collect::<Vec<_>>(),
             pause,
         )
     }
 
     fn tell(&self, id: Identity, step: Step) {
-        let subject = self.links[&id].subject.clone();
+        let subject = self.recipients[&id].subject.clone();
         (self.emit)(Event::Stopping { subject, step });
     }
 
@@ -285,7 +288,7 @@ impl<'a> Stop<'a> {
         let subjects = self
             .schedule
             .waiting()
-            .map(|id| self.links[&id].subject.clone())
+            .map(|id| self.recipients[&id].subject.clone())
             .collect();
         (self.emit)(Event::Waiting {
             since: self.began,

@@ -35,7 +35,7 @@ pub struct Policy {
     /// Whether SIGKILL may follow the timeout.
     pub may_kill: bool,
     /// Whether to give notice even where it does not.
-    pub always_gives_notice: bool,
+    pub dump_requested: bool,
 }
 
 impl Policy {
@@ -117,7 +117,7 @@ impl Schedule {
     }
 
     /// Adds a target, once for all its ports. It is a member if it is one on any of them.
-    pub fn enrol(&mut self, id: Identity, parent: Option<Identity>, is_nginx: bool) {
+    pub fn add_target(&mut self, id: Identity, parent: Option<Identity>, is_nginx: bool) {
         let target = self.targets.entry(id).or_insert(Target {
             parent,
             is_nginx,
@@ -233,7 +233,7 @@ impl Schedule {
     }
 
     fn give_notice(&mut self, now: Duration) -> Vec<(Identity, Action)> {
-        let is_wanted = self.policy.kills() || self.policy.always_gives_notice;
+        let is_wanted = self.policy.kills() || self.policy.dump_requested;
         if !is_wanted
             || self.has_given_notice
             || !(self.policy.notice()..self.policy.timeout).contains(&now)

@@ -53,7 +53,8 @@ impl Handle {
 
     fn has_left_the_table(&self) -> bool {
         // A failed read must not pass for an exit.
-        os::stat(self.id.pid).is_ok_and(|life| life.is_none_or(|life| life.id != self.id))
+        os::stat(self.id.pid)
+            .is_ok_and(|proc_stat| proc_stat.is_none_or(|proc_stat| proc_stat.id != self.id))
     }
 }
 
@@ -67,7 +68,7 @@ fn confirmed_watch(id: Identity) -> Option<OwnedFd> {
 }
 
 fn is_confirmed(id: Identity) -> bool {
-    matches!(os::stat(id.pid), Ok(Some(life)) if life.id == id)
+    matches!(os::stat(id.pid), Ok(Some(proc_stat)) if proc_stat.id == id)
 }
 
 /// Waits for one of the processes to exit, or for an interrupt, and returns those that have exited.
@@ -118,8 +119,8 @@ mod tests {
 
     fn sleeper() -> (Child, Identity) {
         let child = Command::new("sleep").arg("60").spawn().unwrap();
-        let life = os::stat(Pid::from_raw(child.id() as i32)).unwrap().unwrap();
-        (child, life.id)
+        let proc_stat = os::stat(Pid::from_raw(child.id() as i32)).unwrap().unwrap();
+        (child, proc_stat.id)
     }
 
     #[test]

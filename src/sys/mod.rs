@@ -37,7 +37,7 @@ pub use os::{
     shares_none, socket_count, sockets, standard_pipes, stat, status, systemd_unit, thread_names,
     with_command_line, with_environment,
 };
-pub use process::{Facts, Life, Status, facts};
+pub use process::{Facts, ProcStat, Status, facts};
 pub use table::{children, forks_so_far, has_child_lists, last_pid, list};
 
 use crate::model::{Pid, Uid};

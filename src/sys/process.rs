@@ -10,7 +10,7 @@ use super::{os, table};
 use crate::model::{Identity, Pid, Stat, Uid};
 
 /// When a process began, and how much of it is left.
-pub struct Life {
+pub struct ProcStat {
     pub id: Identity,
     pub parent: Pid,
     pub stat: Stat,
@@ -62,7 +62,7 @@ fn has(mask: u64, signal: Signal) -> bool {
 
 /// All that can be read of a process. What gstop may not read is empty.
 pub struct Facts {
-    pub life: Life,
+    pub proc_stat: ProcStat,
     pub status: Status,
     pub live_thread: Pid,
     pub command_line: Vec<u8>,
@@ -79,12 +79,12 @@ pub fn facts(pid: Pid) -> io::Result<Option<Facts>> {
         return Ok(None);
     };
     // If this start tick still holds when a handle is taken, so does all that is read after it.
-    let life = match os::stat(pid) {
-        Ok(Some(life)) => life,
+    let proc_stat = match os::stat(pid) {
+        Ok(Some(proc_stat)) => proc_stat,
         Err(error) if error.kind() != io::ErrorKind::PermissionDenied => return Err(error),
         _ => return Ok(None),
     };
-    let live_thread = if life.has_lost_main_thread {
+    let live_thread = if proc_stat.has_lost_main_thread {
         os::other_thread(pid).unwrap_or(pid)
     } else {
         pid
@@ -95,7 +95,7 @@ pub fn facts(pid: Pid) -> io::Result<Option<Facts>> {
         environment: os::with_environment(live_thread, <[u8]>::to_vec)?,
         in_other_network: os::in_other_network(live_thread),
         may_be_signalled: kill(pid, None) != Err(Errno::EPERM),
-        life,
+        proc_stat,
         status,
         live_thread,
         executable,

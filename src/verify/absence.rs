@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use crate::model::{Aim, Identity, Query, Snapshot};
-use crate::plan::{Doubt, Phase, Plan};
+use crate::model::{Identity, Query, Selector, Snapshot};
+use crate::plan::{Phase, Plan, PossibleService};
 use crate::report::{Emit, Event, Notice};
 use crate::scan::Scanner;
 use crate::sys;
@@ -20,13 +20,13 @@ const START_PERIOD: Duration = Duration::from_millis(100);
 /// forked or run `exec` just as the first went by.
 pub fn first_plans(scanner: &mut Scanner<'_>, query: &Query) -> Result<(Snapshot, Vec<Plan>)> {
     let mut snapshot = scanner.look()?;
-    let mut plans = Plan::for_each_aim(&snapshot, query);
+    let mut plans = Plan::for_each_selector(&snapshot, query);
     if plans
         .iter()
         .any(|plan| !plan.has_targets() && plan.holdings.is_empty())
     {
         snapshot = scanner.steady_look()?;
-        plans = Plan::for_each_aim(&snapshot, query);
+        plans = Plan::for_each_selector(&snapshot, query);
     }
     Ok((snapshot, plans))
 }
@@ -38,13 +38,13 @@ pub enum Batch {
     Closing(Vec<Plan>, Duration),
 }
 
-/// Hands out the ports as matches appear on them, until none is in doubt.
+/// Hands out the ports as matches appear on them, until none is still waited on.
 pub struct Search<'a> {
     query: &'a Query,
     emit: &'a Emit,
     timeout: Duration,
     began: Instant,
-    open: Vec<Vigil>,
+    open: Vec<PortWait>,
     closing: Vec<Plan>,
     idle: Vec<Plan>,
 }
@@ -52,7 +52,7 @@ pub struct Search<'a> {
 impl<'a> Search<'a> {
     /// Starts from the first plans, and waits for `timeout` at most.
     pub fn new(plans: Vec<Plan>, query: &'a Query, timeout: Duration, emit: &'a Emit) -> Self {
-        let open = plans.into_iter().map(Vigil::new).collect();
+        let open = plans.into_iter().map(PortWait::new).collect();
         Self {
             query,
             emit,
@@ -75,7 +75,7 @@ impl<'a> Search<'a> {
             if !ready.is_empty() {
                 return Ok(Some(Batch::Matches(ready)));
             }
-            let Some(period) = self.open.iter().map(Vigil::period).min() else {
+            let Some(period) = self.open.iter().map(PortWait::period).min() else {
                 let closing = std::mem::take(&mut self.closing);
                 return Ok((!closing.is_empty()).then(|| Batch::Closing(closing, self.left())));
             };
@@ -89,31 +89,31 @@ impl<'a> Search<'a> {
         self.idle
     }
 
-    /// Closes the vigils that are over, and returns the plans that have a match.
+    /// Closes the waits that are over, and returns the plans that have a match.
     fn review(&mut self, snapshot: &Snapshot) -> Vec<Plan> {
         let mut ready = Vec::new();
-        for mut vigil in std::mem::take(&mut self.open) {
-            let plan = vigil
+        for mut port_wait in std::mem::take(&mut self.open) {
+            let plan = port_wait
                 .first_plan
                 .take()
-                .unwrap_or_else(|| Plan::new(snapshot, self.query, vigil.aim));
-            for notice in vigil.update(&plan, snapshot, self.began.elapsed(), self.left()) {
+                .unwrap_or_else(|| Plan::new(snapshot, self.query, port_wait.selector));
+            for notice in port_wait.update(&plan, snapshot, self.began.elapsed(), self.left()) {
                 (self.emit)(Event::Noticed {
-                    aim: vigil.aim,
+                    selector: port_wait.selector,
                     notice,
                 });
             }
-            if !vigil.awaited.is_empty() {
-                self.open.push(vigil);
+            if !port_wait.awaited.is_empty() {
+                self.open.push(port_wait);
                 continue;
             }
             (self.emit)(Event::Planned(plan.clone()));
             if plan.has_targets() {
                 ready.push(plan);
-            } else if vigil.closing.is_empty() {
+            } else if port_wait.closing.is_empty() {
                 self.idle.push(plan);
             } else {
-                self.closing.push(plan.awaiting(vigil.closing.values()));
+                self.closing.push(plan.awaiting(port_wait.closing.values()));
             }
         }
         ready
@@ -125,19 +125,19 @@ impl<'a> Search<'a> {
 }
 
 /// The wait on one port. Pure: time is an argument.
-pub(super) struct Vigil {
-    aim: Aim,
+pub(super) struct PortWait {
+    selector: Selector,
     first_plan: Option<Plan>,
     /// Those that may yet become a match.
-    pub(super) awaited: BTreeMap<Identity, Doubt>,
-    pub(super) closing: BTreeMap<Identity, Doubt>,
+    pub(super) awaited: BTreeMap<Identity, PossibleService>,
+    pub(super) closing: BTreeMap<Identity, PossibleService>,
     given_up: BTreeSet<Identity>,
 }
 
-impl Vigil {
+impl PortWait {
     pub(super) fn new(plan: Plan) -> Self {
         Self {
-            aim: plan.aim,
+            selector: plan.selector,
             first_plan: Some(plan),
             awaited: BTreeMap::new(),
             closing: BTreeMap::new(),
@@ -145,7 +145,7 @@ impl Vigil {
         }
     }
 
-    /// Takes in the doubts of a new plan, and returns what there is to tell.
+    /// Takes in the possible services of a new plan, and returns what there is to tell.
     pub(super) fn update(
         &mut self,
         plan: &Plan,
@@ -155,13 +155,13 @@ impl Vigil {
     ) -> Vec<Notice> {
         let earlier = std::mem::take(&mut self.awaited);
         let mut notices = Vec::new();
-        for doubt in &plan.doubts {
-            let process = &doubt.process;
+        for possible in &plan.possible_services {
+            let process = &possible.process;
             let was_there = process.stat.uptime + FIRST_LOOK_SLACK >= waited;
             let mut line = std::iter::once(process).chain(snapshot.ancestors(process));
             if was_there || line.any(|process| earlier.contains_key(&process.id)) {
                 let earlier_phase = earlier.get(&process.id).map(|earlier| earlier.phase);
-                notices.extend(self.take_in(doubt.clone(), earlier_phase, left));
+                notices.extend(self.take_in(possible.clone(), earlier_phase, left));
             }
         }
         notices
@@ -169,28 +169,28 @@ impl Vigil {
 
     fn take_in(
         &mut self,
-        doubt: Doubt,
+        possible: PossibleService,
         earlier_phase: Option<Phase>,
         left: Duration,
     ) -> Option<Notice> {
-        let (id, limit) = (doubt.process.id, doubt.left.min(left));
-        let is_news = if doubt.phase == Phase::Closing {
-            self.closing.insert(id, doubt.clone()).is_none()
+        let (id, limit) = (possible.process.id, possible.left.min(left));
+        let is_news = if possible.phase == Phase::Closing {
+            self.closing.insert(id, possible.clone()).is_none()
         } else if limit.is_zero() {
-            let is_news = doubt.phase == Phase::Starting && self.given_up.insert(id);
-            return is_news.then_some(Notice::GaveUp(doubt));
+            let is_news = possible.phase == Phase::Starting && self.given_up.insert(id);
+            return is_news.then_some(Notice::GaveUp(possible));
         } else {
-            self.awaited.insert(id, doubt.clone());
-            earlier_phase != Some(doubt.phase)
+            self.awaited.insert(id, possible.clone());
+            earlier_phase != Some(possible.phase)
         };
-        is_news.then_some(Notice::Awaiting { doubt, limit })
+        is_news.then_some(Notice::Awaiting { possible, limit })
     }
 
     fn period(&self) -> Duration {
         let has_fork = self
             .awaited
             .values()
-            .any(|doubt| doubt.phase == Phase::Forked);
+            .any(|possible| possible.phase == Phase::Forked);
         if has_fork { FORK_PERIOD } else { START_PERIOD }
     }
 }

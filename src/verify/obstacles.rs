@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::supervisors;
-use crate::model::{Aim, Identity, Kind, Process, Query, Snapshot, Socket, overlaps};
+use crate::model::{Identity, Kind, Process, Query, Selector, Snapshot, Socket, overlaps};
 use crate::plan::{Holding, Match, Plan, Reason, Role, Target};
 use crate::report::{Failure, Fate, PortReport, Remedy, Survivor};
 
@@ -17,11 +17,11 @@ pub fn survivors(report: &PortReport) -> Vec<Failure> {
             Some(Fate::Exited { .. } | Fate::Killed { .. }) => None,
             Some(Fate::Denied) if target.role != Role::Root && is_denied(target.root()) => None,
             Some(Fate::Denied) => Some(Failure::Denied(process)),
-            Some(Fate::TimedOut) => Some(Failure::TimedOut(survivor(target, report.plan.aim))),
+            Some(Fate::TimedOut) => Some(Failure::TimedOut(survivor(target, report.plan.selector))),
             Some(Fate::SurvivedKill) => Some(Failure::SurvivedKill(process)),
             None => Some(Failure::Interrupted(Some(survivor(
                 target,
-                report.plan.aim,
+                report.plan.selector,
             )))),
         }
     });
@@ -52,7 +52,7 @@ pub fn after_stop(plan: &Plan, later: &Snapshot, query: &Query) -> Vec<Failure> 
         ports: BTreeSet::new(),
         name: query.name.clone(),
     };
-    let now = Plan::new(later, &on_own_evidence, plan.aim);
+    let now = Plan::new(later, &on_own_evidence, plan.selector);
     let returned = now
         .roots()
         .filter(|root| root.listens || !was_spared(plan, later, &root.process));
@@ -65,11 +65,11 @@ pub fn after_stop(plan: &Plan, later: &Snapshot, query: &Query) -> Vec<Failure> 
     sockets_in_the_way(plan, &now, later, &BTreeSet::new())
 }
 
-fn survivor(target: &Target, aim: Aim) -> Survivor {
+fn survivor(target: &Target, selector: Selector) -> Survivor {
     let process = &target.process;
     let can_be_found = match target.matched_by {
         Match::Claim(source) if source.declares() => true,
-        Match::Name if aim == Aim::Name => true,
+        Match::Name if selector == Selector::Program => true,
         // A hint is enough for a JVM that is shutting down.
         Match::Claim(_) | Match::Name => process.command.kind == Kind::Jvm,
         _ => false,
@@ -101,7 +101,7 @@ fn sockets_in_the_way(
     for holding in now
         .holdings
         .iter()
-        .filter(|holding| plan.aim != Aim::Name && blocks(&holding.socket, plan))
+        .filter(|holding| plan.selector != Selector::Program && blocks(&holding.socket, plan))
     {
         // The oldest holder is the master of any others.
         let staying = holding
@@ -162,7 +162,7 @@ fn remedy(plan: &Plan, snapshot: &Snapshot, holder: &Arc<Process>) -> Remedy {
     match plan.spared.get(&holder.id).map(|spared| spared.reason) {
         Some(Reason::Manager) => supervisors::release(snapshot, holder),
         Some(Reason::Undeclared) | None => {
-            match supervisors::supervisor(snapshot, holder, plan.aim) {
+            match supervisors::supervisor(snapshot, holder, plan.selector) {
                 Some(supervisor) => Remedy::Supervisor(supervisor),
                 None => name_to_give(holder).map_or(Remedy::Any, Remedy::Name),
             }
@@ -181,12 +181,12 @@ fn came_back(plan: &Plan, snapshot: &Snapshot, process: &Arc<Process>, needs_any
     // An inner script comes and goes with the service. The loop is as old as the stopped instance.
     let earlier = plan.roots().map(|root| &root.process).chain(snapshot.own());
     let since = earlier.map(|earlier| earlier.id.started).min();
-    let looping = supervisors::launchers(snapshot, process, plan.aim)
+    let looping = supervisors::launchers(snapshot, process, plan.selector)
         .find(|launcher| Some(launcher.id.started) <= since);
     Failure::CameBack {
         process: Arc::clone(process),
         parent: snapshot.parent(process).cloned(),
-        restarter: supervisors::supervisor(snapshot, process, plan.aim)
+        restarter: supervisors::supervisor(snapshot, process, plan.selector)
             .or_else(|| Some(supervisors::script(snapshot, looping?, needs_any))),
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use super::supervisors;
-use crate::model::{Aim, Identity, Snapshot};
+use crate::model::{Identity, Selector, Snapshot};
 use crate::plan::{Match, Plan, Target};
 use crate::report::{Emit, Event, Notice, PortReport, Restarter};
 use crate::sys::{self, Handle, interrupts};
@@ -17,7 +17,7 @@ const SCRIPT_GRACE: Duration = Duration::from_millis(100);
 
 /// A process that may start a service again.
 pub struct Suspect {
-    aim: Aim,
+    selector: Selector,
     pub(super) restarter: Restarter,
     /// How long it may take to finish. A supervisor never does, and gets no time.
     pub(super) grace: Duration,
@@ -34,16 +34,16 @@ pub fn suspects(plans: &[Plan], snapshot: &Snapshot) -> Vec<Suspect> {
 }
 
 fn suspects_of(plan: &Plan, root: &Target, snapshot: &Snapshot) -> Vec<Suspect> {
-    let (aim, service) = (plan.aim, &root.process);
+    let (selector, service) = (plan.selector, &root.process);
     let mut suspects = Vec::new();
-    if let Some(restarter) = supervisors::supervisor(snapshot, service, aim) {
+    if let Some(restarter) = supervisors::supervisor(snapshot, service, selector) {
         suspects.push(Suspect {
-            aim,
+            selector,
             restarter,
             grace: Duration::ZERO,
         });
     }
-    for launcher in supervisors::launchers(snapshot, service, aim) {
+    for launcher in supervisors::launchers(snapshot, service, selector) {
         let restarter = supervisors::script(snapshot, launcher, root.matched_by == Match::Listener);
         let grace = if plan.spared.contains_key(&launcher.id) {
             WRAPPER_GRACE
@@ -51,7 +51,7 @@ fn suspects_of(plan: &Plan, root: &Target, snapshot: &Snapshot) -> Vec<Suspect> 
             SCRIPT_GRACE
         };
         suspects.push(Suspect {
-            aim,
+            selector,
             restarter,
             grace,
         });
@@ -61,7 +61,7 @@ fn suspects_of(plan: &Plan, root: &Target, snapshot: &Snapshot) -> Vec<Suspect> 
         && !snapshot.is_self_or_ancestor(master)
     {
         suspects.push(Suspect {
-            aim,
+            selector,
             restarter: supervisors::restarter(snapshot, master, None),
             grace: WRAPPER_GRACE,
         });
@@ -73,19 +73,19 @@ fn suspects_of(plan: &Plan, root: &Target, snapshot: &Snapshot) -> Vec<Suspect> 
 pub fn warn(mut suspects: Vec<Suspect>, reports: &mut [PortReport], emit: &Emit) {
     let stopped = reports.iter().filter(|report| report.failures.is_empty());
     let stopped = stopped
-        .map(|report| report.plan.aim)
+        .map(|report| report.plan.selector)
         .collect::<BTreeSet<_>>();
-    suspects.retain(|suspect| stopped.contains(&suspect.aim));
+    suspects.retain(|suspect| stopped.contains(&suspect.selector));
     outwait(&mut suspects);
     if interrupts::received().is_some() {
         return;
     }
     for report in reports {
-        let aim = report.plan.aim;
-        if let Some(suspect) = suspects.iter().find(|suspect| suspect.aim == aim) {
+        let selector = report.plan.selector;
+        if let Some(suspect) = suspects.iter().find(|suspect| suspect.selector == selector) {
             report.may_restart = true;
             let notice = Notice::MayRestart(suspect.restarter.clone());
-            emit(Event::Noticed { aim, notice });
+            emit(Event::Noticed { selector, notice });
         }
     }
 }
@@ -102,8 +102,8 @@ pub fn name_children_left(reports: &[PortReport], later: &Snapshot, emit: &Emit)
             .iter()
             .filter(|child| plan.target(child.id).is_none());
         for child in others.filter_map(|child| later.get(child.id)) {
-            let (aim, notice) = (plan.aim, Notice::LeftRunning(child.clone()));
-            emit(Event::Noticed { aim, notice });
+            let (selector, notice) = (plan.selector, Notice::LeftRunning(child.clone()));
+            emit(Event::Noticed { selector, notice });
         }
     }
 }

@@ -7,20 +7,20 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::model::programs::{self, Manager};
-use crate::model::{Aim, INIT, Kind, Process, Snapshot, Variable};
+use crate::model::{INIT, Kind, Process, Selector, Snapshot, Variable};
 use crate::report::{Remedy, Restarter, StopCommand};
 
 /// The scripts and wrappers between a service and whatever started them, nearest first.
 pub fn launchers<'a>(
     snapshot: &'a Snapshot,
     service: &Process,
-    aim: Aim,
+    selector: Selector,
 ) -> impl Iterator<Item = &'a Arc<Process>> + use<'a> {
     snapshot.ancestors(service).take_while(move |ancestor| {
         let command = &ancestor.command;
         let passes_port = ancestor
             .declared_port()
-            .is_some_and(|port| aim == Aim::Port(port));
+            .is_some_and(|port| selector == Selector::Port(port));
         (is_shell_script(snapshot, ancestor) || passes_port || programs::is_launcher(command))
             && !programs::is_multiplexer(command)
             && programs::manager(command).is_none()
@@ -38,8 +38,8 @@ pub fn script(snapshot: &Snapshot, launcher: &Arc<Process>, needs_any: bool) -> 
 }
 
 /// The known supervisor that runs a service, directly or through launchers.
-pub fn supervisor(snapshot: &Snapshot, service: &Process, aim: Aim) -> Option<Restarter> {
-    let child = launchers(snapshot, service, aim)
+pub fn supervisor(snapshot: &Snapshot, service: &Process, selector: Selector) -> Option<Restarter> {
+    let child = launchers(snapshot, service, selector)
         .last()
         .map_or(service, Arc::as_ref);
     let parent = snapshot.parent(child)?;

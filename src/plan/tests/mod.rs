@@ -1,4 +1,4 @@
-mod doubts;
+mod possible_services;
 mod random;
 
 use super::*;

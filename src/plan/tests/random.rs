@@ -116,7 +116,7 @@ fn every_target_has_evidence_or_a_root_and_every_plain_service_is_a_target() {
             any,
             tree,
         };
-        let plan = Plan::new(&host.snapshot, &query, Aim::Port(8080));
+        let plan = Plan::new(&host.snapshot, &query, Selector::Port(8080));
         assert!(
             plan.targets()
                 .all(|target| facts.contains_key(&target.process.id.pid.as_raw())),

@@ -8,7 +8,7 @@ const POLICY: Policy = Policy {
     timeout: Duration::from_secs(90),
     interval: Duration::from_secs(1),
     may_kill: true,
-    always_gives_notice: false,
+    dump_requested: false,
 };
 const MAX_STEPS: usize = 1000;
 const NEVER: u64 = u64::MAX / 4;
@@ -45,8 +45,8 @@ fn simulate(policy: Policy, fakes: &[Fake]) -> Vec<Vec<(u64, Action)>> {
     let (mut fakes, mut schedule, mut now) = (fakes.to_vec(), Schedule::new(policy), 0);
     for (pid, fake) in (0..).zip(&fakes) {
         // As if it were a root for one port, and what it is for a second.
-        schedule.enrol(identity(pid), None, fake.is_nginx);
-        schedule.enrol(identity(pid), fake.parent.map(identity), fake.is_nginx);
+        schedule.add_target(identity(pid), None, fake.is_nginx);
+        schedule.add_target(identity(pid), fake.parent.map(identity), fake.is_nginx);
     }
     let mut log = vec![Vec::new(); fakes.len()];
     for _ in 0..MAX_STEPS {
@@ -233,7 +233,7 @@ fn where_no_sigkill_follows_there_is_no_last_call_and_notice_only_for_a_dump() {
     let log = simulate(
         Policy {
             polite: Polite::Nothing,
-            always_gives_notice: true,
+            dump_requested: true,
             ..POLICY
         },
         &[HUNG],
@@ -262,8 +262,8 @@ fn masters_are_killed_before_their_workers() {
         timeout: Duration::ZERO,
         ..POLICY
     });
-    schedule.enrol(identity(1), Some(identity(2)), false);
-    schedule.enrol(identity(2), None, false);
+    schedule.add_target(identity(1), Some(identity(2)), false);
+    schedule.add_target(identity(2), None, false);
     assert_eq!(
         schedule.step(&Observation::default(), Duration::ZERO),
         [(identity(2), TERM)]
@@ -283,7 +283,7 @@ fn masters_are_killed_before_their_workers() {
 fn the_members_of_a_root_that_may_not_be_signalled_are_left_alone() {
     let mut schedule = Schedule::new(POLICY);
     for (pid, parent) in [(0, None), (1, Some(0)), (2, Some(1)), (3, None)] {
-        schedule.enrol(identity(pid), parent.map(identity), false);
+        schedule.add_target(identity(pid), parent.map(identity), false);
     }
     schedule.step(&Observation::default(), Duration::ZERO);
     let actions = schedule.step(
@@ -314,7 +314,7 @@ fn over_random_timings_no_signal_is_early_or_repeated_and_nothing_is_killed_unas
             timeout: Duration::from_millis(timeout),
             interval: Duration::from_millis(random.u64(50..5000)),
             may_kill: random.u8(..5) > 0,
-            always_gives_notice: random.bool(),
+            dump_requested: random.bool(),
         };
         let fakes = (0..random.i32(1..7))
             .map(|pid| Fake {
@@ -397,7 +397,7 @@ fn connections_matter_only_to_a_polite_signal_before_the_last_call() {
 fn a_member_is_due_from_the_moment_its_parent_is_seen_to_have_gone() {
     let mut schedule = Schedule::new(POLICY);
     for (pid, parent) in [(0, None), (1, Some(0)), (2, Some(0)), (3, None)] {
-        schedule.enrol(identity(pid), parent.map(identity), false);
+        schedule.add_target(identity(pid), parent.map(identity), false);
     }
     schedule.step(&Observation::default(), Duration::ZERO);
     assert_eq!(schedule.due(&[].into()), []);

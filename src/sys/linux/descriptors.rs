@@ -9,7 +9,7 @@ use rustix::fs::{RawDir, readlinkat_raw};
 use rustix::io::Errno;
 use rustix::path::Arg;
 
-use super::procfs;
+use super::proc_files;
 use crate::model::{Pid, SocketId};
 
 /// Small, because a listener is opened early, and the rest of a long list is then never made.
@@ -30,7 +30,7 @@ pub fn held_sockets(
     on_progress: impl Fn(),
 ) -> Option<BTreeMap<SocketId, RawFd>> {
     let mut held = BTreeMap::new();
-    let folder = match procfs::open(format_args!("{pid}/fd")) {
+    let folder = match proc_files::open(format_args!("{pid}/fd")) {
         Ok(folder) => folder,
         Err(Errno::NOENT | Errno::SRCH) => return Some(held),
         Err(_) => return None,
@@ -41,7 +41,7 @@ pub fn held_sockets(
     while let Some(Ok(entry)) = entries.next() {
         on_progress();
         count += 1;
-        if let Some(descriptor) = procfs::number(entry.file_name().to_bytes())
+        if let Some(descriptor) = proc_files::number(entry.file_name().to_bytes())
             && let Some(socket) = inode(&folder, entry.file_name(), b"socket:[")
             && wanted.contains(&socket)
         {
@@ -64,7 +64,7 @@ pub fn shares_none(
     on_progress: impl Fn(),
 ) -> bool {
     // From Linux 6.2 this is the number of open descriptors. Before, it is zero.
-    let count = procfs::size(format_args!("{pid}/fd")).unwrap_or(0) as RawFd;
+    let count = proc_files::size(format_args!("{pid}/fd")).unwrap_or(0) as RawFd;
     let mut unseen = count;
     for descriptor in 0..count + MAX_GAPS {
         on_progress();
@@ -100,12 +100,18 @@ fn is_any_of(
 
 /// The pipes on a process's standard input, output and error.
 pub fn standard_pipes(pid: Pid) -> [Option<u64>; 3] {
-    [0, 1, 2].map(|descriptor| inode(procfs::root(), format!("{pid}/fd/{descriptor}"), b"pipe:["))
+    [0, 1, 2].map(|descriptor| {
+        inode(
+            proc_files::root(),
+            format!("{pid}/fd/{descriptor}"),
+            b"pipe:[",
+        )
+    })
 }
 
 /// Reads the link and does not follow it: the file may be on a mount that hangs.
 fn inode(folder: impl AsFd, name: impl Arg, kind: &[u8]) -> Option<u64> {
     let mut buffer = [MaybeUninit::uninit(); MAX_LINK_SIZE];
     let (link, _) = readlinkat_raw(folder, name, &mut buffer).ok()?;
-    procfs::number(link.strip_prefix(kind)?.strip_suffix(b"]")?)
+    proc_files::number(link.strip_prefix(kind)?.strip_suffix(b"]")?)
 }

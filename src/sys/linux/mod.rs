@@ -2,8 +2,8 @@
 
 mod as_user;
 mod descriptors;
+pub mod proc_files;
 mod process;
-pub mod procfs;
 mod sock_diag;
 mod tcp;
 mod tcp_table;

@@ -13,9 +13,9 @@ use nix::sys::signal::kill;
 use rustix::fs::{AtFlags, readlinkat, statat};
 use rustix::time::{ClockId, clock_gettime};
 
-use super::procfs::{self, number};
+use super::proc_files::{self, number};
 use crate::model::{Identity, Pid, Stat, Uid};
-use crate::sys::{Life, Status, Unit};
+use crate::sys::{ProcStat, Status, Unit};
 
 // The fields of `stat`, by their numbers in proc_pid_stat(5).
 const STATE: usize = 3;
@@ -30,18 +30,18 @@ const STACK: usize = 28;
 const MILLISECONDS_A_TICK: u64 = 10;
 
 /// How a process began. `None` once it has exited; `PermissionDenied` if `hidepid` hides it.
-pub fn stat(pid: Pid) -> io::Result<Option<Life>> {
+pub fn stat(pid: Pid) -> io::Result<Option<ProcStat>> {
     let now = Duration::try_from(clock_gettime(ClockId::Boottime)).unwrap_or_default();
-    let (is_readable, life) = procfs::with_file(format_args!("{pid}/stat"), |line| {
+    let (is_readable, proc_stat) = proc_files::with_file(format_args!("{pid}/stat"), |line| {
         (!line.is_empty(), parse_stat(pid, line, now))
     })?;
     if !is_readable && kill(pid, None).is_ok() {
         return Err(io::ErrorKind::PermissionDenied.into());
     }
-    Ok(life)
+    Ok(proc_stat)
 }
 
-fn parse_stat(pid: Pid, line: &[u8], since_boot: Duration) -> Option<Life> {
+fn parse_stat(pid: Pid, line: &[u8], since_boot: Duration) -> Option<ProcStat> {
     // The name before the fields may itself hold spaces and parentheses.
     let after_name = line.rsplit(|&byte| byte == b')').next()?.trim_ascii();
     let fields = after_name
@@ -57,7 +57,7 @@ fn parse_stat(pid: Pid, line: &[u8], since_boot: Duration) -> Option<Life> {
     }
     let (started, flags) = (field(START_TICK)?, field(FLAGS)?);
     let own = Some(pid.as_raw() as u64);
-    Some(Life {
+    Some(ProcStat {
         id: Identity { pid, started },
         parent: Pid::from_raw(field(PARENT)? as i32),
         is_kernel_thread: flags & PF_KTHREAD as u64 != 0,
@@ -74,7 +74,7 @@ fn parse_stat(pid: Pid, line: &[u8], since_boot: Duration) -> Option<Life> {
 
 /// Whose a process is and how it takes signals. `None` if it has gone or is hidden.
 pub fn status(pid: Pid) -> Option<Status> {
-    procfs::with_file(format_args!("{pid}/status"), |text| {
+    proc_files::with_file(format_args!("{pid}/status"), |text| {
         parse_status(&String::from_utf8_lossy(text))
     })
     .ok()?
@@ -112,25 +112,25 @@ fn parse_status(text: &str) -> Option<Status> {
 
 /// Calls `parse` on the arguments, which have a NUL after each. This may block on the process.
 pub fn with_command_line<T>(pid: Pid, parse: impl FnOnce(&[u8]) -> T) -> io::Result<T> {
-    procfs::with_file(format_args!("{pid}/cmdline"), parse)
+    proc_files::with_file(format_args!("{pid}/cmdline"), parse)
 }
 
 /// Calls `parse` on the variables, which have a NUL after each. This may block on the process.
 pub fn with_environment<T>(pid: Pid, parse: impl FnOnce(&[u8]) -> T) -> io::Result<T> {
-    procfs::with_file(format_args!("{pid}/environ"), parse)
+    proc_files::with_file(format_args!("{pid}/environ"), parse)
 }
 
 /// A thread other than the main one. `/proc` takes its ID in place of a PID.
 pub fn other_thread(pid: Pid) -> Option<Pid> {
-    procfs::threads(pid)
+    proc_files::threads(pid)
         .into_iter()
         .find(|&thread| thread != pid)
 }
 
 /// The names of a process's threads, cut to 15 bytes.
 pub fn thread_names(pid: Pid) -> Vec<String> {
-    let names = procfs::threads(pid).into_iter().map(|thread| {
-        procfs::with_file(format_args!("{thread}/comm"), |name| {
+    let names = proc_files::threads(pid).into_iter().map(|thread| {
+        proc_files::with_file(format_args!("{thread}/comm"), |name| {
             String::from_utf8_lossy(name.trim_ascii_end()).into_owned()
         })
     });
@@ -157,14 +157,14 @@ pub fn in_other_network(pid: Pid) -> bool {
 }
 
 fn network_link(process: impl Display) -> Option<CString> {
-    readlinkat(procfs::root(), format!("{process}/ns/net"), Vec::new()).ok()
+    readlinkat(proc_files::root(), format!("{process}/ns/net"), Vec::new()).ok()
 }
 
 /// Unlike the link, this inode is open to every user, and it too differs between namespaces.
 fn tcp_inode(process: impl Display) -> Option<u64> {
     Some(
         statat(
-            procfs::root(),
+            proc_files::root(),
             format!("{process}/net/tcp"),
             AtFlags::empty(),
         )
@@ -187,7 +187,7 @@ pub fn systemd_unit(pid: Pid) -> Option<Unit> {
     let members = fs::read(format!("{mount}{path}/cgroup.procs")).ok()?;
     Some(Unit {
         name: path.rsplit('/').next()?.to_owned(),
-        members: procfs::pids(&members).collect(),
+        members: proc_files::pids(&members).collect(),
     })
 }
 
@@ -197,20 +197,20 @@ mod tests {
 
     #[test]
     fn a_zombie_has_exited_only_with_its_last_thread() {
-        let life = |threads| {
+        let proc_stat = |threads| {
             let line = format!(
                 "7 (a) S 9 (b) Z 3 7 6 0 -1 64 0 0 0 0 1 2 0 0 20 0 {threads} 0 555 0 0 0 0 0 77 0\n"
             );
             parse_stat(Pid::from_raw(7), line.as_bytes(), Duration::from_secs(6))
         };
-        assert!(life(1).is_none());
-        let Life {
+        assert!(proc_stat(1).is_none());
+        let ProcStat {
             id,
             parent,
             stat,
             has_lost_main_thread,
             ..
-        } = life(2).unwrap();
+        } = proc_stat(2).unwrap();
         assert_eq!(
             (
                 id.started,

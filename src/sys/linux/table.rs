@@ -10,12 +10,12 @@ use std::path::PathBuf;
 use rustix::fs::readlinkat;
 
 use super::Entry;
-use super::os::procfs;
+use super::os::proc_files;
 use crate::model::Pid;
 
 /// Every process. A reused PID gets a folder with a new inode, which is the stamp.
 pub fn list() -> io::Result<impl Iterator<Item = io::Result<Entry>>> {
-    let entries = procfs::pid_entries(format_args!("."))?;
+    let entries = proc_files::pid_entries(format_args!("."))?;
     Ok(entries.map(|entry| {
         entry.map(|(pid, inode)| Entry {
             pid,
@@ -30,7 +30,7 @@ pub fn executable_and_folder(pid: Pid) -> (Option<PathBuf>, Option<PathBuf>) {
 }
 
 fn link(pid: Pid, name: &str) -> Option<PathBuf> {
-    let target = readlinkat(procfs::root(), format!("{pid}/{name}"), Vec::new()).ok()?;
+    let target = readlinkat(proc_files::root(), format!("{pid}/{name}"), Vec::new()).ok()?;
     // An upgrade replaces the file under a running process.
     let path = target
         .to_bytes()
@@ -41,20 +41,20 @@ fn link(pid: Pid, name: &str) -> Option<PathBuf> {
 
 /// Whether `children` works, which takes a kernel with `CONFIG_PROC_CHILDREN`.
 pub fn has_child_lists() -> bool {
-    procfs::open(format_args!("thread-self/children")).is_ok()
+    proc_files::open(format_args!("thread-self/children")).is_ok()
 }
 
 /// The children of a process.
 pub fn children(pid: Pid) -> Vec<Pid> {
     let mut children = BTreeSet::new();
-    for thread in procfs::threads(pid) {
+    for thread in proc_files::threads(pid) {
         let path = format_args!("{pid}/task/{thread}/children");
-        if procfs::with_file(path, <[u8]>::is_empty).unwrap_or(true) {
+        if proc_files::with_file(path, <[u8]>::is_empty).unwrap_or(true) {
             continue;
         }
         // Twice, since a child that exits during a read can make the kernel skip the next one.
         for _ in 0..2 {
-            children.extend(procfs::pids(
+            children.extend(proc_files::pids(
                 &fs::read(format!("/proc/{path}")).unwrap_or_default(),
             ));
         }
@@ -65,17 +65,17 @@ pub fn children(pid: Pid) -> Vec<Pid> {
 /// The PID that was handed out last, to a process or a thread.
 pub fn last_pid() -> Option<Pid> {
     // `/proc/loadavg` has it too, but LXC and gVisor make that file up.
-    procfs::with_file(format_args!("sys/kernel/ns_last_pid"), |text| {
-        procfs::pids(text).next()
+    proc_files::with_file(format_args!("sys/kernel/ns_last_pid"), |text| {
+        proc_files::pids(text).next()
     })
     .ok()?
 }
 
 /// How many processes and threads the host has started since its boot.
 pub fn forks_so_far() -> Option<u64> {
-    let counter = procfs::with_file(format_args!("stat"), |text| {
+    let counter = proc_files::with_file(format_args!("stat"), |text| {
         let mut lines = text.rsplit(|&byte| byte == b'\n');
-        procfs::number(lines.find_map(|line| line.strip_prefix(b"processes "))?)
+        proc_files::number(lines.find_map(|line| line.strip_prefix(b"processes "))?)
     });
     counter.ok()?
 }

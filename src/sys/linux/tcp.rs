@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use rustix::event::{PollFd, PollFlags, poll};
 
-use super::{procfs, sock_diag, tcp_table};
+use super::{proc_files, sock_diag, tcp_table};
 use crate::model::{Connection, Exchange, Socket, SocketId, SocketState, Uid};
 use crate::sys::End;
 
@@ -98,10 +98,10 @@ pub fn connections(ports: &BTreeSet<u16>) -> Result<Vec<Connection>> {
 
 /// The ports that the kernel gives to the client's end of a connection.
 pub fn ephemeral_ports() -> RangeInclusive<u16> {
-    let range = procfs::with_file(format_args!("sys/net/ipv4/ip_local_port_range"), |text| {
+    let range = proc_files::with_file(format_args!("sys/net/ipv4/ip_local_port_range"), |text| {
         let mut ends = text
             .split(u8::is_ascii_whitespace)
-            .filter_map(procfs::number);
+            .filter_map(proc_files::number);
         Some(ends.next()?..=ends.next()?)
     });
     range.ok().flatten().unwrap_or(DEFAULT_EPHEMERAL_PORTS)
@@ -109,10 +109,11 @@ pub fn ephemeral_ports() -> RangeInclusive<u16> {
 
 /// How many TCP sockets the kernel has to walk for a list.
 pub fn socket_count() -> Option<usize> {
-    let count = procfs::with_file(format_args!("net/sockstat"), |text| {
+    let count = proc_files::with_file(format_args!("net/sockstat"), |text| {
         let words = text.split(u8::is_ascii_whitespace).collect::<Vec<_>>();
-        let value =
-            |key: &[u8]| procfs::number::<usize>(words.windows(2).find(|pair| pair[0] == key)?[1]);
+        let value = |key: &[u8]| {
+            proc_files::number::<usize>(words.windows(2).find(|pair| pair[0] == key)?[1])
+        };
         Some(value(b"alloc")? + value(b"tw")?)
     });
     count.ok()?

@@ -9,16 +9,16 @@ use nix::libc::{self, proc_bsdinfo};
 
 use crate::model::{Identity, Pid, Stat, Uid};
 use crate::sys::macos_formats::split_arguments;
-use crate::sys::{Life, Status};
+use crate::sys::{ProcStat, Status};
 
 /// From sys/proc_info.h: the process has called `exec`.
 const PROC_FLAG_EXEC: u32 = 0x4000;
 
 /// How a process began. `None` once it has exited and, without root, for another user's.
-pub fn stat(pid: Pid) -> io::Result<Option<Life>> {
+pub fn stat(pid: Pid) -> io::Result<Option<ProcStat>> {
     Ok(bsd_info(pid)?.map(|info| {
         let started = info.pbi_start_tvsec * 1_000_000 + info.pbi_start_tvusec;
-        Life {
+        ProcStat {
             id: Identity { pid, started },
             parent: Pid::from_raw(info.pbi_ppid as i32),
             is_kernel_thread: pid.as_raw() == 0,

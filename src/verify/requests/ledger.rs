@@ -10,7 +10,7 @@ use crate::report::{Requests, Traffic};
 /// The kernel counts time in ticks of up to this length.
 const TICK: Duration = Duration::from_millis(10);
 /// TLS sends up to this many bytes as it closes a connection, which are no answer.
-const MAX_FAREWELL: u64 = 85;
+const MAX_CLOSING_BYTES: u64 = 85;
 
 /// The account of one service's requests.
 pub struct Ledger {
@@ -89,7 +89,7 @@ impl Ledger {
         else {
             return;
         };
-        if exchange.bytes_sent > sent_before + MAX_FAREWELL {
+        if exchange.bytes_sent > sent_before + MAX_CLOSING_BYTES {
             self.requests.answered += 1;
         } else if !connection.is_closed {
             return;

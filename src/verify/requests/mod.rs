@@ -11,9 +11,9 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::model::{Aim, Connection};
+use crate::model::{Connection, Selector};
 use crate::plan::Plan;
-use crate::report::{Emit, Event, Requests, Rhythm, Traffic};
+use crate::report::{Emit, Event, Requests, TickRate, Traffic};
 use crate::sys::{self, Closings};
 use ledger::Ledger;
 
@@ -24,10 +24,10 @@ const CLOSING_DELAY: Duration = Duration::from_millis(100);
 const FEW_SOCKETS: usize = 2000;
 
 /// The watch over the ports of one stop.
-pub struct Watch(Arc<Mutex<Books>>);
+pub struct Watch(Arc<Mutex<Counter>>);
 
-struct Books {
-    ledgers: BTreeMap<Aim, Ledger>,
+struct Counter {
+    ledgers: BTreeMap<Selector, Ledger>,
     ports: BTreeSet<u16>,
     /// Dropped once it can tell nothing more, since it tells of every socket on the host.
     closings: Option<Arc<Closings>>,
@@ -43,10 +43,10 @@ impl Watch {
     /// Call this just before the first signal: a connection may close at once.
     pub fn new(plans: &[Plan]) -> Self {
         let closings = Closings::subscribe().ok().map(Arc::new);
-        let mut books = Books {
+        let mut counter = Counter {
             ledgers: plans
                 .iter()
-                .map(|plan| (plan.aim, Ledger::new(plan.addresses())))
+                .map(|plan| (plan.selector, Ledger::new(plan.addresses())))
                 .collect(),
             ports: plans
                 .iter()
@@ -61,62 +61,62 @@ impl Watch {
             is_over: false,
         };
         if sys::socket_count().is_some_and(|count| count <= FEW_SOCKETS) {
-            books.list_first(Duration::ZERO);
-            books.is_list_exact = true;
+            counter.list_first(Duration::ZERO);
+            counter.is_list_exact = true;
         }
-        Self(Arc::new(Mutex::new(books)))
+        Self(Arc::new(Mutex::new(counter)))
     }
 
-    /// Starts to follow the connections, and to send a tick at each beat of `rhythm`.
-    pub fn start(&self, signalled: Instant, rhythm: Option<Rhythm>, emit: &Emit) {
+    /// Starts to follow the connections, and to send ticks at `tick_rate`.
+    pub fn start(&self, signalled: Instant, tick_rate: Option<TickRate>, emit: &Emit) {
         self.0.lock().unwrap().signalled = signalled;
-        let (books, emit) = (Arc::clone(&self.0), Arc::clone(emit));
+        let (counter, emit) = (Arc::clone(&self.0), Arc::clone(emit));
         // Without the thread, `finish` counts what the kernel has kept.
-        let _ = thread::Builder::new().spawn(move || follow(&books, rhythm, &emit));
+        let _ = thread::Builder::new().spawn(move || follow(&counter, tick_rate, &emit));
     }
 
     /// What became of the requests, for each port for which gstop can tell.
-    pub fn finish(self) -> BTreeMap<Aim, Requests> {
-        let mut books = self.0.lock().unwrap();
-        books.is_over = true;
-        if !books.can_count {
+    pub fn finish(self) -> BTreeMap<Selector, Requests> {
+        let mut counter = self.0.lock().unwrap();
+        counter.is_over = true;
+        if !counter.can_count {
             return BTreeMap::new();
         }
-        books.catch_up();
-        let open = if books.pending().next().is_some() {
-            books.await_closings()
+        counter.catch_up();
+        let open = if counter.pending().next().is_some() {
+            counter.await_closings()
         } else {
             BTreeSet::new()
         };
-        let totals = books
+        let totals = counter
             .ledgers
             .iter()
-            .filter_map(|(&aim, ledger)| Some((aim, ledger.total(&open)?)));
-        totals.filter(|_| books.can_count).collect()
+            .filter_map(|(&selector, ledger)| Some((selector, ledger.total(&open)?)));
+        totals.filter(|_| counter.can_count).collect()
     }
 }
 
-fn follow(shared: &Mutex<Books>, rhythm: Option<Rhythm>, emit: &Emit) {
-    let mut next_tick = rhythm.map_or(Duration::MAX, |rhythm| rhythm.first);
+fn follow(shared: &Mutex<Counter>, tick_rate: Option<TickRate>, emit: &Emit) {
+    let mut next_tick = tick_rate.map_or(Duration::MAX, |tick_rate| tick_rate.first);
     loop {
-        let mut books = shared.lock().unwrap();
-        if books.is_over {
+        let mut counter = shared.lock().unwrap();
+        if counter.is_over {
             return;
         }
-        books.catch_up();
-        let now = books.signalled.elapsed();
-        if let Some(rhythm) = rhythm
+        counter.catch_up();
+        let now = counter.signalled.elapsed();
+        if let Some(tick_rate) = tick_rate
             && now >= next_tick
         {
-            emit(Event::Tick(books.traffic()));
-            next_tick = rhythm.every * (now.div_duration_f64(rhythm.every) as u32 + 1);
+            emit(Event::Tick(counter.traffic()));
+            next_tick = tick_rate.every * (now.div_duration_f64(tick_rate.every) as u32 + 1);
         }
-        if (books.is_list_exact || now > CLOSING_DELAY) && books.pending().next().is_none() {
-            books.closings = None;
+        if (counter.is_list_exact || now > CLOSING_DELAY) && counter.pending().next().is_none() {
+            counter.closings = None;
         }
-        let pause = next_tick.saturating_sub(books.signalled.elapsed());
-        let closings = books.closings.clone();
-        drop(books);
+        let pause = next_tick.saturating_sub(counter.signalled.elapsed());
+        let closings = counter.closings.clone();
+        drop(counter);
         match closings {
             Some(closings) => closings.wait(pause),
             None => thread::sleep(pause),
@@ -124,7 +124,7 @@ fn follow(shared: &Mutex<Books>, rhythm: Option<Rhythm>, emit: &Emit) {
     }
 }
 
-impl Books {
+impl Counter {
     /// Lists the connections if that has not been done, and takes the closings that have come.
     fn catch_up(&mut self) {
         self.list_first(self.signalled.elapsed());
@@ -159,13 +159,13 @@ impl Books {
         }
     }
 
-    fn traffic(&mut self) -> BTreeMap<Aim, Traffic> {
+    fn traffic(&mut self) -> BTreeMap<Selector, Traffic> {
         let Some(connections) = self.list(self.signalled.elapsed()) else {
             return BTreeMap::new();
         };
         self.ledgers
             .iter()
-            .filter_map(|(&aim, ledger)| Some((aim, ledger.traffic(&connections)?)))
+            .filter_map(|(&selector, ledger)| Some((selector, ledger.traffic(&connections)?)))
             .collect()
     }
 

@@ -9,19 +9,19 @@ use crate::report::{Step, Subject};
 use crate::sys::{self, Handle};
 
 /// What the loop needs to reach one target. Its state is in the schedule.
-pub struct Link {
+pub struct Recipient {
     pub subject: Subject,
     pub handle: Handle,
     /// The signals that it has got, but for SIGCONT.
     pub sent: Vec<Signal>,
 }
 
-impl Link {
+impl Recipient {
     /// Takes a handle on the target.
     pub fn to(target: &Target) -> Self {
         let subject = Subject {
             process: Arc::clone(&target.process),
-            aims: Vec::new(),
+            selectors: Vec::new(),
         };
         Self {
             subject,

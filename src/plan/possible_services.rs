@@ -30,7 +30,7 @@ pub enum Phase {
 
 /// A process that may be the service.
 #[derive(Clone, Debug)]
-pub struct Doubt {
+pub struct PossibleService {
     pub process: Arc<Process>,
     pub phase: Phase,
     /// The evidence that falls short of a match.
@@ -39,19 +39,19 @@ pub struct Doubt {
     pub left: Duration,
 }
 
-/// The doubts about a port on which nothing matches.
-pub fn find(evidence: &Evidence<'_>) -> Vec<Doubt> {
-    let doubts = evidence.snapshot.processes.values().filter_map(|process| {
+/// What may be the service of a port on which nothing matches.
+pub fn find(evidence: &Evidence<'_>) -> Vec<PossibleService> {
+    let possible_services = evidence.snapshot.processes.values().filter_map(|process| {
         let (phase, age) = phase_of(evidence, process)?;
         let matched_by = own_evidence(evidence, process);
-        Some(Doubt {
+        Some(PossibleService {
             process: Arc::clone(process),
             phase,
             matched_by,
             left: age.saturating_sub(process.stat.uptime),
         })
     });
-    doubts.collect()
+    possible_services.collect()
 }
 
 /// The phase, and the age at which it is over.
@@ -72,7 +72,7 @@ fn phase_of(evidence: &Evidence<'_>, process: &Process) -> Option<(Phase, Durati
 }
 
 fn is_possible_service(evidence: &Evidence<'_>, process: &Process) -> bool {
-    let Some(port) = evidence.aim.port() else {
+    let Some(port) = evidence.selector.port() else {
         return false;
     };
     let command = &process.command;

@@ -5,15 +5,15 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 
 use crate::cli::{Job, Settings, Verbosity};
-use crate::model::Snapshot;
+use crate::model::{Policy, Polite, Snapshot};
 use crate::plan::{Phase, Plan};
 use crate::report::{Emit, Event, Failure, PortReport, Report, TickRate};
 use crate::scan::{Purpose, Scanner};
-use crate::stop::{Policy, Polite, Stop};
+use crate::stop::Stop;
 use crate::sys::interrupts;
-use crate::verify::absence::{self, Batch, Search};
 use crate::verify::requests::Watch;
 use crate::verify::{last_look, obstacles, restarters};
+use crate::wait::{self, Batch, Search};
 
 /// A service whose orphans keep forking must not keep gstop for ever. The last look then names one.
 const MAX_ROUNDS: usize = 10;
@@ -58,7 +58,7 @@ impl Run<'_> {
     }
 
     fn dry_run(&mut self) -> Result<()> {
-        let (snapshot, plans) = absence::first_plans(&mut self.scanner, &self.settings.query)?;
+        let (snapshot, plans) = wait::first_plans(&mut self.scanner, &self.settings.query)?;
         let stopping = plans
             .iter()
             .flat_map(Plan::targets)
@@ -84,7 +84,7 @@ impl Run<'_> {
 
     fn stop(&mut self) -> Result<()> {
         let Settings { query, policy, .. } = self.settings;
-        let (mut snapshot, plans) = absence::first_plans(&mut self.scanner, query)?;
+        let (mut snapshot, plans) = wait::first_plans(&mut self.scanner, query)?;
         let mut search = Search::new(plans, query, policy.timeout, self.emit);
         while let Some(batch) = search.next_batch(&mut self.scanner, &mut snapshot)? {
             snapshot = match batch {
@@ -105,7 +105,9 @@ impl Run<'_> {
             &mut self.reports,
             &mut self.scanner,
             snapshot,
-            self.settings,
+            query,
+            self.settings.settle,
+            policy.interval,
         )
     }
 

@@ -1,6 +1,6 @@
 //! gstop: gracefully stop the service on a port.
 //!
-//! Data flows one way: `cli`, `scan`, `plan`, `stop`, `verify`, `report`, `output`.
+//! Data flows one way: `cli`, `scan`, `plan`, `wait`, `stop`, `verify`, `report`, `output`.
 //! docs/architecture.md has the map.
 
 #![deny(unsafe_code)]
@@ -18,6 +18,7 @@ mod sys;
 mod testing;
 mod thread_dump;
 mod verify;
+mod wait;
 
 use std::io::{self, Write};
 use std::process::ExitCode;

@@ -6,8 +6,7 @@ use std::time::Duration;
 use clap::{Parser, ValueEnum, ValueHint};
 
 use super::values::{self, PortList};
-use crate::model::Name;
-use crate::stop::Polite;
+use crate::model::{Name, Polite};
 
 /// A part of the text that ends both `--help` and the man page.
 pub struct Section {

@@ -11,13 +11,12 @@ use std::error::Error;
 use anyhow::{Result, bail};
 use clap::Parser;
 use clap::error::{ContextKind, ErrorKind};
-
 pub use flags::Artifact;
+use flags::Flags;
 pub use generate::generate;
 pub use settings::{DEFAULT_INTERVAL, DEFAULT_TIMEOUT, Job, Settings, Verbosity};
 
 use crate::model::text::excerpt;
-use flags::Flags;
 
 const MAX_CAUSE_WIDTH: usize = 200;
 

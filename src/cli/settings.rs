@@ -8,8 +8,7 @@ use nix::sys::signal::Signal;
 
 use super::flags::Flags;
 use super::values;
-use crate::model::Query;
-use crate::stop::{Policy, Polite};
+use crate::model::{Policy, Polite, Query};
 
 /// The timeout without `--timeout` and `GSTOP_TIMEOUT`.
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(90);

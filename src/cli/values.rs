@@ -7,8 +7,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, bail, ensure};
 use nix::sys::signal::Signal;
 
-use crate::model::text;
-use crate::stop::Polite;
+use crate::model::{Polite, text};
 
 const MAX_PORTS: usize = 1024;
 const MAX_DURATION: Duration = Duration::from_secs(24 * 60 * 60);

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::interpreters::Language;
 use super::java;
+use super::script::{Kind, Script, operands};
 use super::text::{excerpt, file_name};
 
 const MAX_NAME_WIDTH: usize = 60;
@@ -11,44 +12,6 @@ const MAX_NAME_WIDTH: usize = 60;
 const SCRIPT_ENDINGS: &[&str] = &[
     ".jar", ".war", ".js", ".mjs", ".cjs", ".ts", ".py", ".rb", ".pl", ".php", ".sh",
 ];
-
-/// What kind of executable runs.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Kind {
-    Jvm,
-    Shell,
-    /// Python, Node, Ruby, Perl or PHP.
-    Interpreter,
-    /// Anything else, and whatever has given itself a name of its own in its title.
-    Native,
-}
-
-impl Kind {
-    /// Whether it is a shell or another interpreter.
-    pub fn runs_scripts(self) -> bool {
-        matches!(self, Self::Shell | Self::Interpreter)
-    }
-}
-
-/// The script, module, jar or main class that an interpreter or a JVM runs.
-#[derive(Debug)]
-pub struct Script {
-    /// As the command line has it: a path, or a qualified class.
-    pub text: String,
-    pub is_class: bool,
-    /// False if the word might be something else, such as a password. It is then never shown.
-    pub is_certain: bool,
-}
-
-impl Script {
-    /// The file's name, or the class's simple name.
-    fn name(&self) -> &str {
-        match self.text.rsplit_once('.') {
-            Some((_, class)) if self.is_class => class,
-            _ => file_name(&self.text),
-        }
-    }
-}
 
 /// A process's command line, with what gstop has made of it.
 #[derive(Debug)]
@@ -191,14 +154,6 @@ impl Command {
             None => excerpt(&self.program, MAX_NAME_WIDTH),
         }
     }
-}
-
-/// The arguments that are no options.
-pub(super) fn operands(arguments: &[String]) -> impl Iterator<Item = &str> {
-    arguments
-        .iter()
-        .map(String::as_str)
-        .filter(|argument| !argument.starts_with('-'))
 }
 
 /// An `argv[0]` with spaces is a rewritten title, unless it is a path such as `/opt/my jdk/java`.

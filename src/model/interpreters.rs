@@ -3,7 +3,7 @@
 //! The tables list the options that are safe to step over. Any other might take the next word as
 //! its value, so that word is not certainly the script.
 
-use super::command::{Kind, Script, operands};
+use super::script::{Kind, Script, operands};
 
 /// One family of interpreters and its options. Single options are given by their letters.
 pub struct Language {

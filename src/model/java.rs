@@ -1,6 +1,6 @@
 //! How the `java` launcher reads its arguments.
 
-use super::command::Script;
+use super::script::Script;
 
 /// The options whose value is the next argument.
 #[rustfmt::skip]

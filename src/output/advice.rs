@@ -4,10 +4,9 @@ use std::path::Path;
 
 use super::words::span;
 use crate::cli::{DEFAULT_INTERVAL, DEFAULT_TIMEOUT, Settings};
-use crate::model::Selector;
 use crate::model::text::printable;
+use crate::model::{Polite, Selector};
 use crate::report::{Restarter, StopCommand};
-use crate::stop::Polite;
 
 /// A gstop command for one selector, with every flag of `settings` that bears on the stop.
 pub fn gstop(settings: &Settings, selector: Selector) -> String {

@@ -4,10 +4,9 @@ use super::advice::{gstop, gstop_with, stop_restarter};
 use super::words::{reason, span};
 use crate::cli::Settings;
 use crate::model::programs::Manager;
-use crate::model::{INIT, Process, Selector, Socket, SocketState, User};
+use crate::model::{INIT, KILL_WAIT, Polite, Process, Selector, Socket, SocketState, User};
 use crate::plan::Reason;
 use crate::report::{Failure, Remedy, Restarter, Survivor};
-use crate::stop::{KILL_WAIT, Polite};
 
 /// The wording of the failures of one selector.
 pub struct Failures<'a> {

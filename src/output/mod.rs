@@ -23,13 +23,13 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
+use line::Line;
+use progress::Progress;
 pub use progress::tick_rate;
 
 use crate::cli::{Job, Settings};
 use crate::report::{Event, Report};
 use crate::sys::interrupts;
-use line::Line;
-use progress::Progress;
 
 /// How long an interrupted gstop waits for a blocked reader to take its last words.
 const LAST_WORDS: Duration = Duration::from_millis(500);

@@ -7,9 +7,8 @@ use nix::sys::signal::Signal;
 use super::line::Line;
 use super::words::{count, selectors};
 use crate::cli::Settings;
-use crate::model::Kind;
+use crate::model::{Kind, Polite};
 use crate::report::{PortReport, Requests};
-use crate::stop::Polite;
 
 /// Spring cannot have waited for requests that it drops sooner than this.
 const AT_ONCE: Duration = Duration::from_secs(1);

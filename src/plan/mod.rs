@@ -16,16 +16,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::{Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 
+use evidence::Evidence;
 pub use evidence::Holding;
 pub use exclusions::Reason;
 pub use matches::Match;
+use matches::Verdicts;
 pub use possible_services::{Phase, PossibleService};
+use services::Services;
 pub use services::{Role, Target};
 
 use crate::model::{Identity, Process, Query, Selector, Snapshot, Socket, SocketState, Source};
-use evidence::Evidence;
-use matches::Verdicts;
-use services::Services;
 
 /// A process that bears on the port, and is left alone.
 #[derive(Clone, Debug)]

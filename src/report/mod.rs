@@ -9,12 +9,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use nix::sys::signal::Signal;
-
 pub use advice::{Remedy, Restarter, StopCommand};
 pub use diagnosis::{Activity, Culprit, Diagnosis, Finding, Hang, Hook, Stack};
 pub use event::{Emit, Event, Notice, Step, Subject, TickRate, Traffic};
 pub use failure::{Failure, Survivor};
+use nix::sys::signal::Signal;
 
 use crate::model::{Identity, Process};
 use crate::plan::Plan;

@@ -19,12 +19,12 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::Result;
-
-use crate::model::{Identity, Pid, Process, Query, Snapshot, SocketId, Uid};
-use crate::sys;
 use reader::Reader;
 pub use sockets::still_open;
 use table::Table;
+
+use crate::model::{Identity, Pid, Process, Query, Snapshot, SocketId, Uid};
+use crate::sys;
 
 /// On a host that keeps forking, no look is ever sure to have seen everything.
 const MAX_UNSTEADY_LOOKS: usize = 3;

@@ -7,19 +7,17 @@ mod schedule;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
+use connections::{Connections, Guard};
 use nix::errno::Errno;
 use nix::sys::signal::Signal;
+use recipient::Recipient;
+use schedule::{Action, Observation, Schedule};
 
-pub use schedule::{KILL_WAIT, Policy, Polite};
-
-use crate::model::{Identity, Query, Snapshot, programs};
+use crate::model::{Identity, Policy, Polite, Query, Snapshot, programs};
 use crate::plan::{Plan, Role, Target};
 use crate::report::{Emit, Event, PortReport, Step};
 use crate::scan::Scanner;
 use crate::sys::{self, interrupts};
-use connections::{Connections, Guard};
-use recipient::Recipient;
-use schedule::{Action, Observation, Schedule};
 
 /// How long a look at the deadline may hold SIGKILL back.
 const MAX_KILL_DELAY: Duration = Duration::from_millis(40);

@@ -28,10 +28,9 @@ mod table;
 mod table;
 
 use anyhow::{Result, ensure};
+pub use handle::{Handle, wait};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::unistd::User;
-
-pub use handle::{Handle, wait};
 pub use os::{
     Closings, act_as, connect_to, connections, ephemeral_ports, held_sockets, mapped_files,
     shares_none, socket_count, sockets, standard_pipes, stat, status, systemd_unit, thread_names,

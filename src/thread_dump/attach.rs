@@ -1,12 +1,11 @@
 //! HotSpot's attach protocol: a trigger file and SIGQUIT make the JVM open a socket for commands.
 
-use std::fs;
 use std::io::{self, Read, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{fs, thread};
 
 use nix::sys::signal::Signal;
 use rustix::fs::{AtFlags, Mode, OFlags, open, openat, unlinkat};

@@ -6,8 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::obstacles;
-use crate::cli::Settings;
-use crate::model::{Snapshot, SocketId};
+use crate::model::{Query, Snapshot, SocketId};
 use crate::report::PortReport;
 use crate::scan::{self, Scanner};
 use crate::sys;
@@ -22,7 +21,9 @@ pub fn confirm(
     reports: &mut [PortReport],
     scanner: &mut Scanner<'_>,
     mut snapshot: Snapshot,
-    settings: &Settings,
+    query: &Query,
+    settle: Duration,
+    interval: Duration,
 ) -> Result<()> {
     let mut clear = reports
         .iter_mut()
@@ -30,18 +31,18 @@ pub fn confirm(
         .collect::<Vec<_>>();
     let began = Instant::now();
     while !clear.is_empty() {
-        if outwait_closing_sockets(&snapshot, || scan::still_open(&snapshot, &settings.query))? {
+        if outwait_closing_sockets(&snapshot, || scan::still_open(&snapshot, query))? {
             snapshot = scanner.look()?;
         }
         for report in &mut clear {
-            report.failures = obstacles::after_stop(&report.plan, &snapshot, &settings.query);
+            report.failures = obstacles::after_stop(&report.plan, &snapshot, query);
         }
         clear.retain(|report| report.failures.is_empty());
-        let left = settings.settle.saturating_sub(began.elapsed());
+        let left = settle.saturating_sub(began.elapsed());
         if left.is_zero() || clear.is_empty() {
             break;
         }
-        sys::wait(&[], left.min(SETTLE_PERIOD).min(settings.policy.interval));
+        sys::wait(&[], left.min(SETTLE_PERIOD).min(interval));
         snapshot = scanner.look()?;
     }
     Ok(())

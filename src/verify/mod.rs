@@ -1,7 +1,6 @@
-//! Checks each thing that gstop is about to claim: that nothing runs, that no request was lost,
-//! that nothing will restart the service, and that the port is clear.
+//! Checks each thing that gstop is about to claim: that no request was lost, that nothing will
+//! restart the service, and that the port is clear.
 
-pub mod absence;
 pub mod last_look;
 pub mod obstacles;
 pub mod requests;

@@ -1,12 +1,11 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::absence::PortWait;
 use super::last_look::outwait_closing_sockets;
 use super::{obstacles, restarters, supervisors};
 use crate::model::SocketState::Listening;
 use crate::model::{Pid, Selector};
-use crate::report::{Failure, Fate, Notice, PortReport, Remedy, StopCommand};
+use crate::report::{Failure, Fate, PortReport, Remedy, StopCommand};
 use crate::testing::{GSTOP, Host, PORT, identity, settings, user};
 
 const APP: &str = "java|-jar|app.jar|--server.port=8080";
@@ -264,71 +263,6 @@ fn the_suspects_are_launchers_and_a_parent_of_the_same_program() {
         });
         assert_eq!(Vec::from_iter(seen), Vec::from_iter(expected), "{parent}");
     }
-}
-
-/// Updates the wait `waited` seconds into a wait of 90, and returns what it tells and whom it
-/// awaits.
-fn watch(port_wait: &mut PortWait, host: &Host, waited: u64) -> (Vec<&'static str>, Vec<i32>) {
-    let events = port_wait.update(
-        &host.plan("8080"),
-        &host.snapshot,
-        Duration::from_secs(waited),
-        Duration::from_secs(90 - waited),
-    );
-    let told = events.iter().map(|event| {
-        if matches!(event, Notice::GaveUp(_)) {
-            "gave up"
-        } else {
-            "awaiting"
-        }
-    });
-    (
-        told.collect(),
-        port_wait.awaited.keys().map(|id| id.pid.as_raw()).collect(),
-    )
-}
-
-#[test]
-fn a_port_wait_follows_what_it_first_saw_and_their_children_and_names_whom_it_gives_up() {
-    let mut host = Host::new();
-    host.add(10, 1, HINTED).age(10, 50_000);
-    let mut port_wait = PortWait::new(host.plan("8080"));
-    assert_eq!(
-        watch(&mut port_wait, &host, 0),
-        (vec!["awaiting"], vec![10])
-    );
-    host.add(11, 10, HINTED)
-        .age(11, 0)
-        .add(12, 1, HINTED)
-        .age(12, 0);
-    assert_eq!(
-        watch(&mut port_wait, &host, 5),
-        (vec!["awaiting"], vec![10, 11])
-    );
-    host.add(10, 1, HINTED).age(10, 60_000);
-    assert_eq!(
-        watch(&mut port_wait, &host, 10),
-        (vec!["gave up"], vec![11])
-    );
-    assert_eq!(watch(&mut port_wait, &host, 11), (vec![], vec![11]));
-    assert_eq!(watch(&mut port_wait, &host, 90), (vec!["gave up"], vec![]));
-}
-
-#[test]
-fn a_port_wait_remembers_a_closing_jvm_and_tells_of_it_once() {
-    let mut host = Host::new();
-    host.add(10, 1, HINTED)
-        .snapshot
-        .shutting_down
-        .insert(Pid::from_raw(10));
-    let mut port_wait = PortWait::new(host.plan("8080"));
-    assert_eq!(watch(&mut port_wait, &host, 0), (vec!["awaiting"], vec![]));
-    assert_eq!(watch(&mut port_wait, &host, 1), (vec![], vec![]));
-    watch(&mut port_wait, &Host::new(), 2);
-    assert_eq!(
-        Vec::from_iter(port_wait.closing.into_keys()),
-        [identity(10)]
-    );
 }
 
 #[test]

@@ -6,6 +6,7 @@ pub mod proc_files;
 mod process;
 mod sock_diag;
 mod tcp;
+mod tcp_row;
 mod tcp_table;
 
 use std::fs;
@@ -13,15 +14,14 @@ use std::os::fd::OwnedFd;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use nix::sys::signal::Signal;
-use rustix::process::{PidfdFlags, pidfd_open, pidfd_send_signal};
-
 pub use as_user::{act_as, connect_to};
 pub use descriptors::{held_sockets, shares_none, standard_pipes};
+use nix::sys::signal::Signal;
 pub use process::{
     in_other_network, mapped_files, other_thread, stat, status, systemd_unit, thread_names,
     with_command_line, with_environment,
 };
+use rustix::process::{PidfdFlags, pidfd_open, pidfd_send_signal};
 pub use tcp::{Closings, connections, ephemeral_ports, socket_count, sockets};
 
 use crate::model::Pid;

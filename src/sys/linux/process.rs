@@ -3,10 +3,9 @@
 use std::collections::BTreeSet;
 use std::ffi::CString;
 use std::fmt::Display;
-use std::fs;
-use std::io;
 use std::sync::LazyLock;
 use std::time::Duration;
+use std::{fs, io};
 
 use nix::libc::{PF_FORKNOEXEC, PF_KTHREAD};
 use nix::sys::signal::kill;

@@ -13,7 +13,7 @@ use rustix::net::{
     AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, bind, recv, send, socket_with,
 };
 
-use super::tcp::{Filter, Row};
+use super::tcp_row::{Filter, Row};
 use crate::model::{Exchange, Uid};
 use crate::sys::End;
 

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::io;
-use std::net::SocketAddr;
 use std::ops::RangeInclusive;
 use std::os::fd::OwnedFd;
 use std::time::Duration;
@@ -10,8 +9,9 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use rustix::event::{PollFd, PollFlags, poll};
 
+use super::tcp_row::{Filter, Row};
 use super::{proc_files, sock_diag, tcp_table};
-use crate::model::{Connection, Exchange, Socket, SocketId, SocketState, Uid};
+use crate::model::{Connection, Socket, SocketState};
 use crate::sys::End;
 
 // The states of net/tcp_states.h.
@@ -27,39 +27,6 @@ const CLOSING: u8 = 11;
 const BOUND_INACTIVE: u8 = 13;
 
 const DEFAULT_EPHEMERAL_PORTS: RangeInclusive<u16> = 32768..=60999;
-
-/// One socket, as either source gives it.
-pub struct Row {
-    pub state: u8,
-    pub local: SocketAddr,
-    pub remote: SocketAddr,
-    pub user: Uid,
-    /// Zero before `accept` and after `close`.
-    pub inode: SocketId,
-    pub cookie: u64,
-    pub exchange: Option<Exchange>,
-}
-
-/// Which sockets to list.
-pub struct Filter<'a> {
-    /// A bit for each state.
-    pub states: u32,
-    pub end: End,
-    /// Empty for every port.
-    pub ports: &'a BTreeSet<u16>,
-    pub wants_exchange: bool,
-}
-
-impl Filter<'_> {
-    fn admits(&self, row: &Row) -> bool {
-        let end = if self.end == End::Local {
-            row.local
-        } else {
-            row.remote
-        };
-        self.ports.is_empty() || self.ports.contains(&end.port())
-    }
-}
 
 /// The sockets in these states that have one of `ports` at that end. No ports means every port.
 pub fn sockets(states: &[SocketState], end: End, ports: &BTreeSet<u16>) -> Result<Vec<Socket>> {

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 use std::net::{IpAddr, SocketAddr};
 
-use super::tcp::Row;
+use super::tcp_row::Row;
 use crate::model::Uid;
 
 const DIGITS_A_WORD: usize = 8;

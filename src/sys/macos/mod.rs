@@ -12,7 +12,6 @@ use anyhow::Result;
 use nix::sys::event::{EvFlags, EventFilter, FilterFlag, KEvent, Kqueue};
 use nix::sys::signal::Signal;
 use nix::unistd::{getpgid, getppid};
-
 pub use process::{stat, status, with_command_line, with_environment};
 pub use tcp::{Closings, connections, ephemeral_ports, held_sockets, socket_count, sockets};
 

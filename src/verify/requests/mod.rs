@@ -11,11 +11,12 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use ledger::Ledger;
+
 use crate::model::{Connection, Selector};
 use crate::plan::Plan;
 use crate::report::{Emit, Event, Requests, TickRate, Traffic};
 use crate::sys::{self, Closings};
-use ledger::Ledger;
 
 /// The kernel tells of a closing from a queue of its own, so the word may come after the exit.
 const CLOSING_DELAY: Duration = Duration::from_millis(100);

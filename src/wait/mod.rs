@@ -1,20 +1,17 @@
 //! Before gstop says that nothing runs, it looks again, and waits for whatever may be the service.
 
-use std::collections::{BTreeMap, BTreeSet};
+mod port_wait;
+
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use port_wait::PortWait;
 
-use crate::model::{Identity, Query, Selector, Snapshot};
-use crate::plan::{Phase, Plan, PossibleService};
-use crate::report::{Emit, Event, Notice};
+use crate::model::{Query, Snapshot};
+use crate::plan::Plan;
+use crate::report::{Emit, Event};
 use crate::scan::Scanner;
 use crate::sys;
-
-/// What starts this soon after the first look still counts as seen by it.
-const FIRST_LOOK_SLACK: Duration = Duration::from_millis(100);
-const FORK_PERIOD: Duration = Duration::from_millis(10);
-const START_PERIOD: Duration = Duration::from_millis(100);
 
 /// The plans of the first look or, if a port seems idle, of a second one: the service may have
 /// forked or run `exec` just as the first went by.
@@ -121,76 +118,5 @@ impl<'a> Search<'a> {
 
     fn left(&self) -> Duration {
         self.timeout.saturating_sub(self.began.elapsed())
-    }
-}
-
-/// The wait on one port. Pure: time is an argument.
-pub(super) struct PortWait {
-    selector: Selector,
-    first_plan: Option<Plan>,
-    /// Those that may yet become a match.
-    pub(super) awaited: BTreeMap<Identity, PossibleService>,
-    pub(super) closing: BTreeMap<Identity, PossibleService>,
-    given_up: BTreeSet<Identity>,
-}
-
-impl PortWait {
-    pub(super) fn new(plan: Plan) -> Self {
-        Self {
-            selector: plan.selector,
-            first_plan: Some(plan),
-            awaited: BTreeMap::new(),
-            closing: BTreeMap::new(),
-            given_up: BTreeSet::new(),
-        }
-    }
-
-    /// Takes in the possible services of a new plan, and returns what there is to tell.
-    pub(super) fn update(
-        &mut self,
-        plan: &Plan,
-        snapshot: &Snapshot,
-        waited: Duration,
-        left: Duration,
-    ) -> Vec<Notice> {
-        let earlier = std::mem::take(&mut self.awaited);
-        let mut notices = Vec::new();
-        for possible in &plan.possible_services {
-            let process = &possible.process;
-            let was_there = process.stat.uptime + FIRST_LOOK_SLACK >= waited;
-            let mut line = std::iter::once(process).chain(snapshot.ancestors(process));
-            if was_there || line.any(|process| earlier.contains_key(&process.id)) {
-                let earlier_phase = earlier.get(&process.id).map(|earlier| earlier.phase);
-                notices.extend(self.take_in(possible.clone(), earlier_phase, left));
-            }
-        }
-        notices
-    }
-
-    fn take_in(
-        &mut self,
-        possible: PossibleService,
-        earlier_phase: Option<Phase>,
-        left: Duration,
-    ) -> Option<Notice> {
-        let (id, limit) = (possible.process.id, possible.left.min(left));
-        let is_news = if possible.phase == Phase::Closing {
-            self.closing.insert(id, possible.clone()).is_none()
-        } else if limit.is_zero() {
-            let is_news = possible.phase == Phase::Starting && self.given_up.insert(id);
-            return is_news.then_some(Notice::GaveUp(possible));
-        } else {
-            self.awaited.insert(id, possible.clone());
-            earlier_phase != Some(possible.phase)
-        };
-        is_news.then_some(Notice::Awaiting { possible, limit })
-    }
-
-    fn period(&self) -> Duration {
-        let has_fork = self
-            .awaited
-            .values()
-            .any(|possible| possible.phase == Phase::Forked);
-        if has_fork { FORK_PERIOD } else { START_PERIOD }
     }
 }

@@ -1,0 +1,58 @@
+//! How the user wants a stop to be carried out.
+
+use std::time::Duration;
+
+use nix::sys::signal::Signal;
+
+/// How long SIGKILL may take. Freeing a large heap is slow.
+pub const KILL_WAIT: Duration = Duration::from_secs(5);
+/// How long before the timeout a stuck process is given notice, so that it can be examined.
+const MAX_NOTICE: Duration = Duration::from_secs(2);
+
+/// Which signal asks a process to stop.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Polite {
+    /// SIGTERM, or SIGQUIT for nginx.
+    Usual,
+    Given(Signal),
+    /// None: gstop only waits.
+    Nothing,
+}
+
+/// How a stop is carried out.
+#[derive(Clone, Copy)]
+pub struct Policy {
+    pub polite: Polite,
+    pub timeout: Duration,
+    pub interval: Duration,
+    /// Whether SIGKILL may follow the timeout.
+    pub may_kill: bool,
+    /// Whether to give notice even where it does not.
+    pub dump_requested: bool,
+}
+
+impl Policy {
+    /// Whether SIGKILL follows the timeout.
+    pub fn kills(&self) -> bool {
+        self.may_kill && self.polite != Polite::Nothing
+    }
+
+    /// When whatever has not been asked is asked, so that nothing is killed unasked.
+    pub fn last_call(&self) -> Duration {
+        self.timeout - self.timeout / 10
+    }
+
+    /// Whether a signal at `now` waits for the requests that it could cut.
+    pub fn spares_requests(&self, now: Duration) -> bool {
+        let is_polite = !matches!(
+            self.polite,
+            Polite::Nothing | Polite::Given(Signal::SIGKILL)
+        );
+        is_polite && !(self.kills() && now >= self.last_call())
+    }
+
+    /// When a process that is still there is examined.
+    pub fn notice(&self) -> Duration {
+        self.timeout - MAX_NOTICE.min(self.timeout / 2)
+    }
+}

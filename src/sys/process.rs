@@ -14,6 +14,7 @@ pub struct ProcStat {
     pub id: Identity,
     pub parent: Pid,
     pub stat: Stat,
+    pub threads: usize,
     pub is_kernel_thread: bool,
     /// Whether it lives on in its other threads only.
     pub has_lost_main_thread: bool,

@@ -7,9 +7,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
+use nix::errno::Errno;
+use nix::fcntl::{OFlag, open, openat};
 use nix::sys::signal::Signal;
-use rustix::fs::{AtFlags, Mode, OFlags, open, openat, unlinkat};
-use rustix::io::Errno;
+use nix::sys::stat::Mode;
+use nix::unistd::{UnlinkatFlags, unlinkat};
 
 use super::{Attempt, threads};
 use crate::model::{Pid, Process};
@@ -67,8 +69,12 @@ fn is_hotspot(pid: Pid) -> bool {
 impl Jvm<'_> {
     /// Opens the JVM's own `/tmp`, which a container or `PrivateTmp` makes differ from gstop's.
     fn enter_tmp(&self) -> io::Result<OwnedFd> {
-        let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-        let folder = open(format!("/proc/{}/root/tmp", self.pid), flags, Mode::empty())?;
+        let flags = OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
+        let folder = open(
+            format!("/proc/{}/root/tmp", self.pid).as_str(),
+            flags,
+            Mode::empty(),
+        )?;
         // JDK 8 trusts only its own user. As that user, gstop can do no more here than the JVM.
         sys::act_as(self.status.user.as_raw(), self.status.group)?;
         Ok(folder)
@@ -87,24 +93,33 @@ impl Jvm<'_> {
             thread::sleep(PERIOD);
         }
         if self.connect(folder).is_none() {
-            let _ = unlinkat(folder, self.socket_name(), AtFlags::empty());
+            let _ = unlinkat(
+                folder,
+                self.socket_name().as_str(),
+                UnlinkatFlags::NoRemoveDir,
+            );
         }
         attempt.map_err(|_| Finding::NoAnswer)
     }
 
     fn open_socket(&self, folder: &OwnedFd, is_triggered: bool) -> Result<UnixStream, Finding> {
-        let flags = OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        let is_own_trigger = match openat(folder, self.trigger_name(), flags, Mode::RUSR) {
-            Ok(_) => true,
-            // One that an earlier tool has left behind serves as well.
-            Err(Errno::EXIST) => false,
-            Err(_) => return Err(self.print_dump(!is_triggered)),
-        };
+        let flags = OFlag::O_CREAT | OFlag::O_EXCL | OFlag::O_CLOEXEC;
+        let is_own_trigger =
+            match openat(folder, self.trigger_name().as_str(), flags, Mode::S_IRUSR) {
+                Ok(_) => true,
+                // One that an earlier tool has left behind serves as well.
+                Err(Errno::EEXIST) => false,
+                Err(_) => return Err(self.print_dump(!is_triggered)),
+            };
         let stream = self
             .quit()
             .and_then(|()| self.poll(|| self.connect(folder)).ok_or(Finding::NoAnswer));
         if is_own_trigger {
-            let _ = unlinkat(folder, self.trigger_name(), AtFlags::empty());
+            let _ = unlinkat(
+                folder,
+                self.trigger_name().as_str(),
+                UnlinkatFlags::NoRemoveDir,
+            );
         }
         stream
     }

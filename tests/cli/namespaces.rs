@@ -377,3 +377,17 @@ fn a_service_that_closes_its_listener_during_the_scan_is_found() {
         }
     });
 }
+
+#[test]
+#[ignore = "needs root"]
+fn root_that_may_not_read_another_users_descriptors_plans_what_it_then_does() {
+    on_private_host(|| {
+        let (folder, port) = (Folder::new(), Port::new());
+        let service = as_nobody(&folder, &STANDIN, "shop", port.served()).ready(1);
+        for flags in ["-n", ""] {
+            let as_in_docker = format!("setpriv --bounding-set -sys_ptrace gstop {flags} {port}");
+            run(&mut bash(as_in_docker)).exits(0);
+        }
+        service.assert_stopped_gracefully();
+    });
+}

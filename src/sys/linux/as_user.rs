@@ -4,10 +4,12 @@ use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
-use rustix::fs::{FileType, Gid, Mode, OFlags, Uid, fstat, openat};
-use rustix::net::sockopt::socket_peercred;
-use rustix::process::geteuid;
-use rustix::thread::{set_thread_groups, set_thread_res_gid, set_thread_res_uid};
+use nix::fcntl::{OFlag, openat};
+use nix::sys::socket::getsockopt;
+use nix::sys::socket::sockopt::PeerCredentials;
+use nix::sys::stat::{Mode, SFlag, fstat};
+use nix::unistd::geteuid;
+use rustix::thread::{Gid, Uid, set_thread_groups, set_thread_res_gid, set_thread_res_uid};
 
 use crate::model::Pid;
 
@@ -26,12 +28,12 @@ pub fn connect_to(folder: &OwnedFd, name: &str, pid: Pid) -> io::Result<UnixStre
     let file = openat(
         folder,
         name,
-        OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC,
+        OFlag::O_PATH | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC,
         Mode::empty(),
     )?;
-    if FileType::from_raw_mode(fstat(&file)?.st_mode) == FileType::Socket {
+    if SFlag::from_bits_truncate(fstat(&file)?.st_mode) == SFlag::S_IFSOCK {
         let stream = UnixStream::connect(format!("/proc/self/fd/{}", file.as_raw_fd()))?;
-        if socket_peercred(&stream)?.pid.as_raw_pid() == pid.as_raw() {
+        if getsockopt(&stream, PeerCredentials)?.pid() == pid.as_raw() {
             return Ok(stream);
         }
     }
@@ -40,7 +42,7 @@ pub fn connect_to(folder: &OwnedFd, name: &str, pid: Pid) -> io::Result<UnixStre
 
 #[cfg(test)]
 mod tests {
-    use rustix::process::getgroups;
+    use nix::unistd::getgroups;
 
     use super::*;
 

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, RawFd};
 
+use nix::errno::Errno;
 use nix::libc::{self, c_long};
 use rustix::fs::{RawDir, readlinkat_raw};
-use rustix::io::Errno;
 use rustix::path::Arg;
 
 use super::proc_files;
@@ -32,7 +32,7 @@ pub fn held_sockets(
     let mut held = BTreeMap::new();
     let folder = match proc_files::open(format_args!("{pid}/fd")) {
         Ok(folder) => folder,
-        Err(Errno::NOENT | Errno::SRCH) => return Some(held),
+        Err(Errno::ENOENT | Errno::ESRCH) => return Some(held),
         Err(_) => return None,
     };
     let mut buffer = [MaybeUninit::uninit(); LISTING_SIZE];
@@ -42,7 +42,7 @@ pub fn held_sockets(
         on_progress();
         count += 1;
         if let Some(descriptor) = proc_files::number(entry.file_name().to_bytes())
-            && let Some(socket) = inode(&folder, entry.file_name(), b"socket:[")
+            && let Some(socket) = inode(&folder, entry.file_name(), b"socket:[").ok()?
             && wanted.contains(&socket)
         {
             held.entry(socket).or_insert(descriptor);
@@ -64,14 +64,15 @@ pub fn shares_none(
     on_progress: impl Fn(),
 ) -> bool {
     // From Linux 6.2 this is the number of open descriptors. Before, it is zero.
-    let count = proc_files::size(format_args!("{pid}/fd")).unwrap_or(0) as RawFd;
+    let count =
+        proc_files::metadata(format_args!("{pid}/fd")).map_or(0, |folder| folder.st_size as RawFd);
     let mut unseen = count;
     for descriptor in 0..count + MAX_GAPS {
         on_progress();
         match is_any_of(pid, descriptor, other, theirs.clone()) {
             Ok(false) if unseen == 1 => return true,
             Ok(false) if unseen > 1 => unseen -= 1,
-            Err(nix::Error::EBADF) if count > 0 => {}
+            Err(Errno::EBADF) if count > 0 => {}
             _ => return false,
         }
     }
@@ -88,7 +89,7 @@ fn is_any_of(
         let [pid, other, descriptor, their] =
             [pid.as_raw(), other.as_raw(), descriptor, their].map(c_long::from);
         // SAFETY: the call takes only integers, and changes nothing.
-        if nix::Error::result(unsafe {
+        if Errno::result(unsafe {
             libc::syscall(libc::SYS_kcmp, pid, other, KCMP_FILE, descriptor, their)
         })? == 0
         {
@@ -106,12 +107,20 @@ pub fn standard_pipes(pid: Pid) -> [Option<u64>; 3] {
             format!("{pid}/fd/{descriptor}"),
             b"pipe:[",
         )
+        .ok()?
     })
 }
 
 /// Reads the link and does not follow it: the file may be on a mount that hangs.
-fn inode(folder: impl AsFd, name: impl Arg, kind: &[u8]) -> Option<u64> {
+///
+/// Root without `CAP_SYS_PTRACE` may list another user's descriptors, and is refused only here.
+fn inode(folder: impl AsFd, name: impl Arg, kind: &[u8]) -> nix::Result<Option<u64>> {
     let mut buffer = [MaybeUninit::uninit(); MAX_LINK_SIZE];
-    let (link, _) = readlinkat_raw(folder, name, &mut buffer).ok()?;
-    proc_files::number(link.strip_prefix(kind)?.strip_suffix(b"]")?)
+    match readlinkat_raw(folder, name, &mut buffer).map_err(proc_files::to_errno) {
+        Ok((link, _)) => Ok(link
+            .strip_prefix(kind)
+            .and_then(|rest| proc_files::number(rest.strip_suffix(b"]")?))),
+        Err(refusal @ (Errno::EACCES | Errno::EPERM)) => Err(refusal),
+        Err(_) => Ok(None),
+    }
 }

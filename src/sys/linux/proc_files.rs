@@ -1,15 +1,18 @@
 //! Reads the files in `/proc`, at the least cost in system calls.
 
 use std::cell::RefCell;
+use std::ffi::OsString;
 use std::fmt::{Arguments, Write};
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::str::FromStr;
 use std::sync::LazyLock;
 
+use nix::errno::Errno;
+use nix::fcntl::{AT_FDCWD, AtFlags, OFlag, openat, readlinkat};
+use nix::sys::stat::{FileStat, Mode, fstatat};
 use rustix::buffer::spare_capacity;
-use rustix::fs::{AtFlags, CWD, Dir, Mode, OFlags, openat, statat};
-use rustix::io::Errno;
+use rustix::fs::Dir;
 
 use crate::model::Pid;
 
@@ -23,24 +26,34 @@ thread_local! {
 
 /// The open `/proc`, which saves a step in each of thousands of path walks.
 pub fn root() -> BorrowedFd<'static> {
-    static ROOT: LazyLock<Option<OwnedFd>> =
-        LazyLock::new(|| openat(CWD, "/proc", OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok());
+    static ROOT: LazyLock<Option<OwnedFd>> = LazyLock::new(|| {
+        openat(
+            AT_FDCWD,
+            "/proc",
+            OFlag::O_PATH | OFlag::O_CLOEXEC,
+            Mode::empty(),
+        )
+        .ok()
+    });
     // `prepare` has already refused to go on without it.
-    ROOT.as_ref().map_or(CWD, AsFd::as_fd)
+    ROOT.as_ref().map_or(AT_FDCWD, AsFd::as_fd)
 }
 
 /// Opens a path under `/proc`.
-pub fn open(path: Arguments<'_>) -> rustix::io::Result<OwnedFd> {
+pub fn open(path: Arguments<'_>) -> nix::Result<OwnedFd> {
     with_path(path, |path| {
-        openat(root(), path, OFlags::CLOEXEC, Mode::empty())
+        openat(root(), path, OFlag::O_CLOEXEC, Mode::empty())
     })
 }
 
-/// The size that a path under `/proc` claims to have.
-pub fn size(path: Arguments<'_>) -> rustix::io::Result<i64> {
-    with_path(path, |path| {
-        Ok(statat(root(), path, AtFlags::empty())?.st_size)
-    })
+/// The metadata of a path under `/proc`.
+pub fn metadata(path: Arguments<'_>) -> Option<FileStat> {
+    with_path(path, |path| fstatat(root(), path, AtFlags::empty()).ok())
+}
+
+/// The target of a link under `/proc`.
+pub fn link(path: Arguments<'_>) -> Option<OsString> {
+    with_path(path, |path| readlinkat(root(), path).ok())
 }
 
 fn with_path<T>(path: Arguments<'_>, call: impl FnOnce(&str) -> T) -> T {
@@ -57,17 +70,17 @@ pub fn with_file<T>(path: Arguments<'_>, parse: impl FnOnce(&[u8]) -> T) -> io::
         contents.clear();
         match open(path).and_then(|file| read_to_end(&file, contents)) {
             Ok(()) => Ok(parse(contents)),
-            Err(Errno::NOENT | Errno::SRCH | Errno::ACCESS | Errno::PERM) => Ok(parse(&[])),
+            Err(Errno::ENOENT | Errno::ESRCH | Errno::EACCES | Errno::EPERM) => Ok(parse(&[])),
             Err(error) => Err(error.into()),
         }
     })
 }
 
 /// For the files that fill the buffer if they can, so that a short read is the end.
-fn read_to_end(file: &OwnedFd, contents: &mut Vec<u8>) -> rustix::io::Result<()> {
+fn read_to_end(file: &OwnedFd, contents: &mut Vec<u8>) -> nix::Result<()> {
     loop {
         contents.reserve(PAGE_SIZE);
-        rustix::io::read(file, spare_capacity(contents))?;
+        rustix::io::read(file, spare_capacity(contents)).map_err(to_errno)?;
         if contents.len() < contents.capacity() {
             return Ok(());
         }
@@ -107,4 +120,9 @@ pub fn threads(pid: Pid) -> Vec<Pid> {
         .map_while(Result::ok)
         .map(|(thread, _)| thread)
         .collect()
+}
+
+/// The error of a call that only rustix has, as the rest of gstop takes it.
+pub fn to_errno(error: rustix::io::Errno) -> Errno {
+    Errno::from_raw(error.raw_os_error())
 }

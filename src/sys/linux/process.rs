@@ -1,74 +1,61 @@
 //! The files in `/proc` that describe one process.
 
 use std::collections::BTreeSet;
-use std::ffi::CString;
+use std::ffi::{OsString, c_int};
 use std::fmt::Display;
 use std::sync::LazyLock;
 use std::time::Duration;
 use std::{fs, io};
 
+use nix::errno::Errno;
 use nix::libc::{PF_FORKNOEXEC, PF_KTHREAD};
 use nix::sys::signal::kill;
-use rustix::fs::{AtFlags, readlinkat, statat};
-use rustix::time::{ClockId, clock_gettime};
+use nix::time::{ClockId, clock_gettime};
+use procfs::{FromRead, ProcResult};
 
-use super::proc_files::{self, number};
+use super::proc_files;
 use crate::model::{Identity, Pid, Stat, Uid};
 use crate::sys::{ProcStat, Status, Unit};
 
-// The fields of `stat`, by their numbers in proc_pid_stat(5).
-const STATE: usize = 3;
-const PARENT: usize = 4;
-const GROUP: usize = 5;
-const SESSION: usize = 6;
-const FLAGS: usize = 9;
-const THREADS: usize = 20;
-const START_TICK: usize = 22;
-const STACK: usize = 28;
 /// `USER_HZ` is 100 on every architecture that Rust runs on.
 const MILLISECONDS_A_TICK: u64 = 10;
 
 /// How a process began. `None` once it has exited; `PermissionDenied` if `hidepid` hides it.
 pub fn stat(pid: Pid) -> io::Result<Option<ProcStat>> {
-    let now = Duration::try_from(clock_gettime(ClockId::Boottime)).unwrap_or_default();
-    let (is_readable, proc_stat) = proc_files::with_file(format_args!("{pid}/stat"), |line| {
-        (!line.is_empty(), parse_stat(pid, line, now))
-    })?;
-    if !is_readable && kill(pid, None).is_ok() {
-        return Err(io::ErrorKind::PermissionDenied.into());
-    }
-    Ok(proc_stat)
+    let now = clock_gettime(ClockId::CLOCK_BOOTTIME)?.into();
+    proc_files::with_file(format_args!("{pid}/stat"), |line| match line {
+        [] if kill(pid, None) == Err(Errno::ESRCH) => Ok(None),
+        [] => Err(io::ErrorKind::PermissionDenied.into()),
+        line => parse_stat(line, now).map_err(io::Error::other),
+    })?
 }
 
-fn parse_stat(pid: Pid, line: &[u8], since_boot: Duration) -> Option<ProcStat> {
-    // The name before the fields may itself hold spaces and parentheses.
-    let after_name = line.rsplit(|&byte| byte == b')').next()?.trim_ascii();
-    let fields = after_name
-        .split(|&byte| byte == b' ')
-        .take(STACK)
-        .collect::<Vec<_>>();
-    let field = |position: usize| number::<u64>(fields.get(position - STATE)?);
-
-    let is_zombie = matches!(fields[0], b"Z" | b"X");
+fn parse_stat(line: &[u8], since_boot: Duration) -> ProcResult<Option<ProcStat>> {
+    let fields = procfs::process::Stat::from_read(line)?;
+    let is_zombie = matches!(fields.state, 'Z' | 'X');
     // A zombie whose other threads still run, or are still exiting, holds its sockets.
-    if is_zombie && field(THREADS)? <= 1 {
-        return None;
+    if is_zombie && fields.num_threads <= 1 {
+        return Ok(None);
     }
-    let (started, flags) = (field(START_TICK)?, field(FLAGS)?);
-    let own = Some(pid.as_raw() as u64);
-    Some(ProcStat {
-        id: Identity { pid, started },
-        parent: Pid::from_raw(field(PARENT)? as i32),
-        is_kernel_thread: flags & PF_KTHREAD as u64 != 0,
+    let has_flag = |flag: c_int| fields.flags & flag as u32 != 0;
+    let started = Duration::from_millis(fields.starttime * MILLISECONDS_A_TICK);
+    Ok(Some(ProcStat {
+        id: Identity {
+            pid: Pid::from_raw(fields.pid),
+            started: fields.starttime,
+        },
+        parent: Pid::from_raw(fields.ppid),
+        threads: fields.num_threads as usize,
+        is_kernel_thread: has_flag(PF_KTHREAD),
         has_lost_main_thread: is_zombie,
         stat: Stat {
-            uptime: since_boot.saturating_sub(Duration::from_millis(started * MILLISECONDS_A_TICK)),
-            is_fork: flags & PF_FORKNOEXEC as u64 != 0,
-            is_runnable: matches!(fields[0], b"R" | b"D"),
-            leads_job: field(GROUP) == own && field(SESSION) != own,
-            stack: field(STACK).filter(|&address| address != 0),
+            uptime: since_boot.saturating_sub(started),
+            is_fork: has_flag(PF_FORKNOEXEC),
+            is_runnable: matches!(fields.state, 'R' | 'D'),
+            leads_job: fields.pgrp == fields.pid && fields.session != fields.pid,
+            stack: (fields.startstack != 0).then_some(fields.startstack),
         },
-    })
+    }))
 }
 
 /// Whose a process is and how it takes signals. `None` if it has gone or is hidden.
@@ -79,6 +66,7 @@ pub fn status(pid: Pid) -> Option<Status> {
     .ok()?
 }
 
+/// Not by `procfs`, which is slower, and fails on a name that is not UTF-8 or a missing field.
 fn parse_status(text: &str) -> Option<Status> {
     let lines = text.lines().collect::<Vec<_>>();
     let field = |name: &str| {
@@ -148,28 +136,20 @@ pub fn mapped_files(pid: Pid) -> BTreeSet<String> {
 
 /// Whether the process shows another network namespace than gstop's.
 pub fn in_other_network(pid: Pid) -> bool {
-    static OWN: LazyLock<Option<CString>> = LazyLock::new(|| network_link("self"));
+    static OWN: LazyLock<Option<OsString>> = LazyLock::new(|| network_link("self"));
     match network_link(pid) {
         Some(link) => OWN.as_ref().is_some_and(|own| *own != link),
         None => tcp_inode(pid).is_some_and(|inode| Some(inode) != tcp_inode("self")),
     }
 }
 
-fn network_link(process: impl Display) -> Option<CString> {
-    readlinkat(proc_files::root(), format!("{process}/ns/net"), Vec::new()).ok()
+fn network_link(process: impl Display) -> Option<OsString> {
+    proc_files::link(format_args!("{process}/ns/net"))
 }
 
 /// Unlike the link, this inode is open to every user, and it too differs between namespaces.
 fn tcp_inode(process: impl Display) -> Option<u64> {
-    Some(
-        statat(
-            proc_files::root(),
-            format!("{process}/net/tcp"),
-            AtFlags::empty(),
-        )
-        .ok()?
-        .st_ino,
-    )
+    Some(proc_files::metadata(format_args!("{process}/net/tcp"))?.st_ino)
 }
 
 /// The systemd service that the process belongs to.
@@ -198,9 +178,9 @@ mod tests {
     fn a_zombie_has_exited_only_with_its_last_thread() {
         let proc_stat = |threads| {
             let line = format!(
-                "7 (a) S 9 (b) Z 3 7 6 0 -1 64 0 0 0 0 1 2 0 0 20 0 {threads} 0 555 0 0 0 0 0 77 0\n"
+                "7 (a) S 9 (b) Z 3 7 6 0 -1 64 0 0 0 0 1 2 0 0 20 0 {threads} 0 555 0 0 0 0 0 77 0 0 0 0 0 0 0 0 0\n"
             );
-            parse_stat(Pid::from_raw(7), line.as_bytes(), Duration::from_secs(6))
+            parse_stat(line.as_bytes(), Duration::from_secs(6)).unwrap()
         };
         assert!(proc_stat(1).is_none());
         let ProcStat {

@@ -6,8 +6,6 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 use std::{fs, io};
 
-use rustix::fs::readlinkat;
-
 use super::Entry;
 use super::os::proc_files;
 use crate::model::Pid;
@@ -29,12 +27,9 @@ pub fn executable_and_folder(pid: Pid) -> (Option<PathBuf>, Option<PathBuf>) {
 }
 
 fn link(pid: Pid, name: &str) -> Option<PathBuf> {
-    let target = readlinkat(proc_files::root(), format!("{pid}/{name}"), Vec::new()).ok()?;
+    let target = proc_files::link(format_args!("{pid}/{name}"))?.into_vec();
     // An upgrade replaces the file under a running process.
-    let path = target
-        .to_bytes()
-        .strip_suffix(b" (deleted)")
-        .unwrap_or(target.to_bytes());
+    let path = target.strip_suffix(b" (deleted)").unwrap_or(&target);
     Some(OsString::from_vec(path.to_vec()).into())
 }
 

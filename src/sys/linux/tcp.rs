@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::io;
 use std::ops::RangeInclusive;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use rustix::event::{PollFd, PollFlags, poll};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::tcp_row::{Filter, Row};
 use super::{proc_files, sock_diag, tcp_table};
@@ -98,8 +98,9 @@ impl Closings {
     /// Waits until there is a closing to take, for `timeout` at most.
     pub fn wait(&self, timeout: Duration) {
         let _ = poll(
-            &mut [PollFd::new(&self.0, PollFlags::IN)],
-            timeout.try_into().ok().as_ref(),
+            &mut [PollFd::new(self.0.as_fd(), PollFlags::POLLIN)],
+            PollTimeout::try_from(timeout.max(Duration::from_millis(1)))
+                .unwrap_or(PollTimeout::MAX),
         );
     }
 

@@ -21,6 +21,7 @@ pub fn stat(pid: Pid) -> io::Result<Option<ProcStat>> {
         ProcStat {
             id: Identity { pid, started },
             parent: Pid::from_raw(info.pbi_ppid as i32),
+            threads: 1,
             is_kernel_thread: pid.as_raw() == 0,
             has_lost_main_thread: false,
             stat: Stat {

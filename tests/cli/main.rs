@@ -4,8 +4,7 @@
 mod support;
 
 mod absence;
-#[cfg(target_os = "linux")]
-mod blocked;
+
 mod family;
 #[cfg(target_os = "linux")]
 mod faults;

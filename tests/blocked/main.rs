@@ -1,8 +1,15 @@
 //! A process whose command line really cannot be read: it is stuck on a FUSE mount.
+//!
+//! These tests are a binary of their own, since any gstop on the machine sees such a process.
+
+#![cfg(target_os = "linux")]
+
+#[path = "../support/mod.rs"]
+mod support;
 
 use std::os::unix::process::ExitStatusExt;
 
-use crate::support::*;
+use support::*;
 
 /// Starts a process that holds the lock on its own memory for 20 s, and returns once it does.
 fn stuck(folder: &Folder, listens_on: u16) -> Started {

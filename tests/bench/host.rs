@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader, Read};
+use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::thread::{self, JoinHandle};
 
@@ -10,6 +11,8 @@ use crate::support::*;
 const LAST_PID: &str = "/proc/sys/kernel/ns_last_pid";
 /// PIDs kept free in the middle of the table.
 const GAP: u32 = 500;
+/// One sleeper in this many has a JVM's command line, with a class path of 7 KB.
+const SLEEPERS_A_JVM: usize = 20;
 
 #[derive(Clone, Copy)]
 pub struct Shape {
@@ -47,15 +50,25 @@ impl Host {
             "cc",
             format!("-static -nostartfiles -o {sleeper} {ROOT}/tests/bench/sleeper.c"),
         ));
+        let class_path = String::from_iter(
+            (0..150)
+                .map(|number| format!("/srv/worker/lib/spring-boot-module-{number}-3.5.16.jar:")),
+        );
         let mut fill_half = || {
             others.extend(
                 (0..shape.hogs / 2)
                     .map(|_| standin("listen=127.0.0.1:0 connections=5000 threads=400")),
             );
-            for _ in 0..shape.sleepers / 2 {
+            for index in 0..shape.sleepers / 2 {
+                let mut sleeper = Command::new(&sleeper);
+                if index % SLEEPERS_A_JVM == 0 {
+                    sleeper
+                        .arg0("java")
+                        .args(["-Xmx1g", "-cp", &class_path, "com.shop.Worker"]);
+                }
                 // They end with the PID namespace.
                 #[allow(clippy::zombie_processes)]
-                Command::new(&sleeper)
+                sleeper
                     .stdin(Stdio::null())
                     .stdout(Stdio::null())
                     .stderr(Stdio::null())

@@ -117,8 +117,8 @@ pub fn many_ports(bench: &mut Bench, host: &Host) {
         );
         time
     });
-    bench.scales("`-n`, 100 services", hundred, one, 1.5);
-    bench.scales("`--list`, 100 services", list, one, 1.5);
+    bench.scales("`-n`, 100 services", hundred, one, 1.75);
+    bench.scales("`--list`, 100 services", list, one, 2.5);
     bench.under("Tab for a port, with bash's start", ports, 100.0, "ms");
     bench.under("Tab for a name, with bash's start", names, 100.0, "ms");
 }

@@ -55,7 +55,7 @@ const HOSTS: [(Shape, Goals); 4] = [
             hogs: 10,
         },
         Goals {
-            find: 3.0,
+            find: 2.0,
             find_any: 2.0,
             find_by_name: None,
         },

@@ -8,7 +8,7 @@ use crate::cli::{Job, Settings, Verbosity};
 use crate::model::{Policy, Polite, Snapshot};
 use crate::plan::{Phase, Plan};
 use crate::report::{Emit, Event, Failure, PortReport, Report, TickRate};
-use crate::scan::{Purpose, Scanner};
+use crate::scan::{Extras, Scanner};
 use crate::stop::Stop;
 use crate::sys::interrupts;
 use crate::verify::requests::Watch;
@@ -29,12 +29,10 @@ struct Run<'a> {
 
 /// Does the job. A wait sends ticks at `tick_rate`.
 pub fn execute(settings: &Settings, tick_rate: Option<TickRate>, emit: &Emit) -> Report {
-    let purpose = match (settings.job, settings.verbosity) {
-        (Job::List, _) => Purpose::List,
-        (_, Verbosity::Verbose) => Purpose::VerboseStop,
-        _ => Purpose::Stop,
+    let extras = Extras {
+        all_clients: settings.job != Job::List && settings.verbosity == Verbosity::Verbose,
     };
-    let scanner = Scanner::new(&settings.query, purpose);
+    let scanner = Scanner::new(&settings.query, extras);
     let mut run = Run {
         settings,
         tick_rate,
@@ -53,7 +51,8 @@ pub fn execute(settings: &Settings, tick_rate: Option<TickRate>, emit: &Emit) ->
 impl Run<'_> {
     fn list(&mut self) -> Result<()> {
         let plans = Plan::for_each_selector(&self.scanner.look()?, &self.settings.query);
-        self.reports.extend(plans.into_iter().map(PortReport::from));
+        self.reports
+            .extend(plans.into_iter().map(|plan| plan.listed().into()));
         Ok(())
     }
 
@@ -119,6 +118,11 @@ impl Run<'_> {
         policy: Policy,
     ) -> Result<Snapshot> {
         let suspects = restarters::suspects(&plans, before);
+        let listening = plans
+            .iter()
+            .filter(|plan| plan.targets().any(|target| target.listens));
+        self.scanner
+            .skip_connections(listening.filter_map(|plan| plan.selector.port()));
         let mut stop = Stop::new(plans, &self.settings.query, policy, self.emit);
         let watch = Watch::new(stop.plans());
         watch.start(stop.begin(&mut self.scanner), self.tick_rate, self.emit);

@@ -13,6 +13,8 @@ mod plan;
 mod report;
 mod scan;
 mod stop;
+// The unit tests give `scan` a made-up host in its place.
+#[cfg_attr(test, allow(dead_code, unused_imports))]
 mod sys;
 #[cfg(test)]
 mod testing;

@@ -6,8 +6,7 @@ use std::time::Duration;
 
 use crate::cli::Settings;
 use crate::model::{
-    Claim, Command, Environment, Identity, Pid, Process, Snapshot, Socket, SocketState, Stat, Uid,
-    User,
+    Command, Environment, Identity, Pid, Process, Snapshot, Socket, SocketState, Uid, User,
 };
 use crate::plan::Plan;
 
@@ -44,23 +43,15 @@ impl Host {
     ) -> &mut Self {
         let (variables, line) = line.split_once(" ; ").unwrap_or(("", line));
         let (command, environment) = (command(line), environment(variables));
-        let mut process = Process {
-            id: identity(pid),
-            parent: Pid::from_raw(parent),
-            user: user(0),
-            stat: Stat {
-                uptime: Duration::from_secs(3600),
-                ..Stat::default()
-            },
-            claim: Claim::of(&command, &environment),
+        let mut process = Process::new(
+            identity(pid),
+            Pid::from_raw(parent),
+            Uid::from_raw(0),
             command,
             environment,
-            folder: None,
-            live_thread: Pid::from_raw(pid),
-            in_other_network: false,
-            may_be_signalled: true,
-            is_unresponsive: false,
-        };
+        );
+        process.user = user(0);
+        process.stat.uptime = Duration::from_secs(3600);
         change(&mut process);
         self.snapshot
             .processes
@@ -142,19 +133,15 @@ pub fn identity(pid: i32) -> Identity {
 
 /// A command from its arguments, with `|` between them.
 pub fn command(line: &str) -> Command {
-    let words = line.split('|').map(str::to_owned).collect::<Vec<_>>();
-    let first = words[0]
-        .split(" -")
-        .next()
-        .unwrap()
-        .rsplit('/')
-        .next()
-        .unwrap();
-    Command::new(
-        Some(format!("/usr/bin/{}", first.split(' ').next().unwrap()).into()),
-        "unused",
-        words,
-    )
+    let first = line.split('|').next().unwrap().split(" -").next().unwrap();
+    let name = first.rsplit('/').next().unwrap().split(' ').next().unwrap();
+    command_of(&format!("/usr/bin/{name}"), line)
+}
+
+/// The same with a given executable, which is unreadable if it is empty.
+pub fn command_of(executable: &str, line: &str) -> Command {
+    let executable = (!executable.is_empty()).then(|| executable.into());
+    Command::parse(executable, "", line.replace('|', "\0").as_bytes())
 }
 
 /// An environment from its entries, with `|` between them.
@@ -189,7 +176,7 @@ const OPTIONS: &[(&str, &str, &str)] = &[
 ];
 
 /// Command lines with `SECRET` in the value of each option, and in each argument of the script.
-pub fn lines_with_a_secret(count: u64) -> impl Iterator<Item = Vec<String>> {
+pub fn lines_with_a_secret(count: u64) -> impl Iterator<Item = String> {
     (0..count).map(|seed| {
         let mut random = fastrand::Rng::with_seed(seed);
         let &(program, options, scripts) = random.choice(OPTIONS).unwrap();
@@ -223,9 +210,9 @@ pub fn lines_with_a_secret(count: u64) -> impl Iterator<Item = Vec<String>> {
         );
         // Now and then the whole line is one rewritten title.
         if random.u8(..8) == 0 {
-            vec![line.replace('|', " ")]
+            line.replace('|', " ")
         } else {
-            line.split('|').map(str::to_owned).collect()
+            line
         }
     })
 }

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::text::strip_prefix_ignoring_case;
-use super::{Command, Environment, Kind, Variable};
+use super::{Command, Environment, Variable};
 
 const PORT_KEY: &str = "server.port";
 const JSON_KEY: &str = "spring.application.json";
@@ -36,22 +36,24 @@ pub struct Claim {
 impl Claim {
     /// The first source that is present decides, even if its value (`0`, `${PORT}`) is no port.
     pub fn of(command: &Command, environment: &Environment) -> Option<Self> {
+        let options = command.jvm_options();
+        let json = argument(command, JSON_KEY)
+            .or_else(|| property(&options, JSON_KEY))
+            .or_else(|| environment.get(Variable::ApplicationJson));
+        let in_variable = |variable| from_options(environment.get(variable)?);
         let in_order = [
-            (Source::Argument, argument(command, PORT_KEY)),
-            (Source::Environment, from_json(command, environment)),
             (
-                Source::Environment,
-                from_options(environment, Variable::JavaOptions),
+                Source::Argument,
+                argument(command, PORT_KEY).map(str::to_owned),
             ),
-            (Source::Property, property(command.jvm_options(), PORT_KEY)),
+            (Source::Environment, json.and_then(from_json)),
+            (Source::Environment, in_variable(Variable::JavaOptions)),
             (
-                Source::Environment,
-                from_options(environment, Variable::JdkJavaOptions),
+                Source::Property,
+                property(&options, PORT_KEY).map(str::to_owned),
             ),
-            (
-                Source::Environment,
-                from_options(environment, Variable::JavaToolOptions),
-            ),
+            (Source::Environment, in_variable(Variable::JdkJavaOptions)),
+            (Source::Environment, in_variable(Variable::JavaToolOptions)),
             (
                 Source::Environment,
                 environment.get(Variable::ServerPort).map(str::to_owned),
@@ -68,43 +70,43 @@ impl Claim {
 }
 
 /// The value of the last `--key=value`.
-fn argument(command: &Command, key: &str) -> Option<String> {
-    let arguments = command.arguments();
-    arguments
-        .iter()
-        .enumerate()
-        .rev()
-        .find_map(|(index, argument)| {
-            match strip_prefix_ignoring_case(argument.strip_prefix("--")?, key)? {
-                // Streamlit takes the value after a space; Spring does not.
-                "" if command.kind != Kind::Jvm => arguments.get(index + 1).cloned(),
-                rest => rest.strip_prefix('=').map(str::to_owned),
-            }
-        })
+fn argument<'a>(command: &'a Command, key: &str) -> Option<&'a str> {
+    let is_jvm = command.runs_jvm();
+    // Spring reads no option after `--`, where npm and Perl begin to pass them on.
+    let mut words = command
+        .words()
+        .skip(1)
+        .take_while(|&word| !is_jvm || word != "--");
+    let mut value = None;
+    while let Some(word) = words.next() {
+        let rest = word
+            .strip_prefix("--")
+            .and_then(|flag| strip_prefix_ignoring_case(flag, key));
+        value = match rest {
+            // Streamlit takes the value after a space; Spring does not.
+            Some("") if !is_jvm => words.next().or(value),
+            Some(rest) => rest.strip_prefix('=').or(value),
+            None => value,
+        };
+    }
+    value
 }
 
 /// The value of the last `-Dkey=value`.
-fn property(options: &[String], key: &str) -> Option<String> {
+pub fn property<'a>(options: &[&'a str], key: &str) -> Option<&'a str> {
     options.iter().rev().find_map(|option| {
-        let rest = strip_prefix_ignoring_case(option.strip_prefix("-D")?, key)?;
-        rest.strip_prefix('=').map(str::to_owned)
+        strip_prefix_ignoring_case(option.strip_prefix("-D")?, key)?.strip_prefix('=')
     })
 }
 
-fn from_options(environment: &Environment, variable: Variable) -> Option<String> {
-    let options = Vec::from_iter(shlex::Shlex::new(environment.get(variable)?));
-    property(&options, PORT_KEY)
+fn from_options(variable: &str) -> Option<String> {
+    let words = Vec::from_iter(shlex::Shlex::new(variable));
+    let options = Vec::from_iter(words.iter().map(String::as_str));
+    property(&options, PORT_KEY).map(str::to_owned)
 }
 
-fn from_json(command: &Command, environment: &Environment) -> Option<String> {
-    let text = argument(command, JSON_KEY)
-        .or_else(|| property(command.jvm_options(), JSON_KEY))
-        .or_else(|| {
-            environment
-                .get(Variable::ApplicationJson)
-                .map(str::to_owned)
-        })?;
-    let json = serde_json::from_str(&text).ok()?;
+fn from_json(text: &str) -> Option<String> {
+    let json = serde_json::from_str(text).ok()?;
     match member(&json, PORT_KEY).or_else(|| member(member(&json, "server")?, "port"))? {
         Value::Null => None,
         Value::String(port) => Some(port.clone()),
@@ -132,56 +134,21 @@ fn number(text: &str) -> Option<u16> {
     port.ok().filter(|&port| port != 0)
 }
 
-/// Whether one of the arguments has `--server.port=N` inside it, as Maven's has for its app.
-pub fn is_carried(command: &Command, port: u16) -> bool {
-    command.arguments().iter().any(|argument| {
-        let mut flags = argument.split("--").skip(1);
-        flags.any(|flag| {
-            strip_prefix_ignoring_case(flag, "server.port=")
-                .and_then(|rest| next_number(rest.as_bytes()))
-                == Some(port)
+/// The ports in a `--server.port=N` inside one of a JVM's arguments, as Maven has for its app.
+pub fn carried_ports(command: &Command) -> impl Iterator<Item = u16> {
+    let arguments = command
+        .words()
+        .skip(1)
+        .take_while(|&word| command.runs_jvm() && word != "--");
+    // A class path is long, and has no value to look at.
+    let settings = arguments.filter(|argument| argument.contains('='));
+    settings
+        .flat_map(|setting| setting.split("--").skip(1))
+        .filter_map(|flag| {
+            let rest = strip_prefix_ignoring_case(flag, "server.port=")?;
+            let mut words = rest.split(|c: char| !c.is_ascii_alphanumeric() && !"+#".contains(c));
+            number(words.find(|word| !word.is_empty())?)
         })
-    })
-}
-
-/// Every port that a raw command line could declare. A scan sifts the processes by this.
-pub fn mentions(command_line: &[u8]) -> impl Iterator<Item = u16> {
-    after_each(command_line, PORT_KEY).filter_map(next_number)
-}
-
-/// The port that a raw environment hints at, whatever the command line says.
-pub fn hinted_port(environment: &[u8]) -> Option<u16> {
-    if !may_hint(environment) {
-        return None;
-    }
-    let no_command = Command::new(None, "", Vec::new());
-    Some(Claim::of(&no_command, &Environment::parse(environment))?.port)
-}
-
-/// Whether a raw environment could hint at a port. This cheap test spares most of them a parse.
-fn may_hint(environment: &[u8]) -> bool {
-    // In JSON the word may be a key of its own.
-    after_each(environment, "server").any(|rest| {
-        rest.starts_with(b"\"")
-            || rest
-                .get(1..5)
-                .is_some_and(|word| word.eq_ignore_ascii_case(b"port"))
-    })
-}
-
-/// What follows each place where a key that starts with `server` stands, in any letter case.
-fn after_each<'a>(bytes: &'a [u8], key: &'static str) -> impl Iterator<Item = &'a [u8]> {
-    // The search is for the word's rarest letter.
-    const BEFORE_V: usize = "ser".len();
-    memchr::memchr2_iter(b'v', b'V', bytes).filter_map(move |at| {
-        let (word, rest) = bytes[at.checked_sub(BEFORE_V)?..].split_at_checked(key.len())?;
-        word.eq_ignore_ascii_case(key.as_bytes()).then_some(rest)
-    })
-}
-
-fn next_number(bytes: &[u8]) -> Option<u16> {
-    let mut words = bytes.split(|byte| !byte.is_ascii_alphanumeric() && !b"+#".contains(byte));
-    number(str::from_utf8(words.find(|word| !word.is_empty())?).ok()?)
 }
 
 #[cfg(test)]

@@ -1,5 +1,7 @@
 //! What a command line says: which program runs, and under what short name.
 
+use bstr::ByteSlice;
+
 use std::path::{Path, PathBuf};
 
 use super::interpreters::Language;
@@ -7,6 +9,11 @@ use super::java;
 use super::script::{Kind, Script, operands};
 use super::text::{excerpt, file_name};
 
+const JAVA: &str = "java";
+/// The names of Commons Daemon's launcher, which mixes its own options with the JVM's.
+const JSVC: &[&str] = &["jsvc", "jsvc.exec"];
+/// The name of a program that has no plain one.
+const UNKNOWN: &str = "?";
 const MAX_NAME_WIDTH: usize = 60;
 /// In a rewritten title, only a word with one of these endings is certainly a script.
 const SCRIPT_ENDINGS: &[&str] = &[
@@ -18,69 +25,116 @@ const SCRIPT_ENDINGS: &[&str] = &[
 pub struct Command {
     /// Unreadable for another user's process.
     pub executable: Option<PathBuf>,
-    /// The arguments, with a rewritten title split into its words. They may hold secrets.
-    pub words: Vec<String>,
+    /// The words with a NUL between them, and a rewritten title split up. They may hold secrets.
+    line: String,
+    /// Where each word ends.
+    ends: Vec<u32>,
+    has_title: bool,
     /// The name that it was started by, or else that of its executable.
     pub program: String,
     pub kind: Kind,
     script: Option<Script>,
+    /// Whether it has loaded a JVM, as the launchers of jpackage and jsvc do.
+    pub embeds_jvm: bool,
 }
 
 impl Command {
     /// Reads arguments with a NUL after each.
     pub fn parse(executable: Option<PathBuf>, kernel_name: &str, command_line: &[u8]) -> Self {
-        let line = String::from_utf8_lossy(command_line);
-        let words = line.trim_end_matches('\0').split_terminator('\0');
-        Self::new(executable, kernel_name, words.map(str::to_owned).collect())
+        let text = command_line.to_str_lossy();
+        let text = text.trim_end_matches('\0');
+        let (first, rest) = text.split_at(text.find('\0').unwrap_or(text.len()));
+        let has_title = is_title(first);
+        let line = if has_title {
+            Vec::from_iter(first.split_ascii_whitespace()).join("\0") + rest
+        } else {
+            text.to_owned()
+        };
+        let ends =
+            memchr::memchr_iter(0, line.as_bytes()).chain((!line.is_empty()).then_some(line.len()));
+        let mut command = Self {
+            ends: ends.map(|end| end as u32).collect(),
+            program: program_name(executable.as_deref(), kernel_name, line.split('\0').next()),
+            executable,
+            line,
+            has_title,
+            kind: Kind::Native,
+            script: None,
+            embeds_jvm: false,
+        };
+        command.find_script();
+        command
     }
 
-    /// Works out the program and its script from the arguments.
-    pub fn new(executable: Option<PathBuf>, kernel_name: &str, mut words: Vec<String>) -> Self {
-        let has_title = words.first().is_some_and(|first| is_title(first));
-        if has_title {
-            let title = words.remove(0);
-            words.splice(0..0, title.split_ascii_whitespace().map(str::to_owned));
+    /// Whether the command passes `test` with any executable that it may have.
+    ///
+    /// A scan reads only the command line at first, and any name may stand for a JVM.
+    pub fn could_pass(mut self, test: impl Fn(&Self) -> bool) -> bool {
+        if self.program == UNKNOWN || test(&self) {
+            return true;
         }
-        let program = program_name(executable.as_deref(), kernel_name, words.first());
-        let arguments = words.get(1..).unwrap_or_default();
-        let (kind, script) = match Language::of(&program) {
-            Some(language) => (language.kind, language.script(arguments)),
-            None if program == "java" => (Kind::Jvm, java::main_script(arguments)),
+        // Only its arguments mean something else to a JVM.
+        if self.kind == Kind::Jvm || self.ends.len() < 2 {
+            return false;
+        }
+        self.embeds_jvm = true;
+        if test(&self) {
+            return true;
+        }
+        JAVA.clone_into(&mut self.program);
+        self.find_script();
+        test(&self)
+    }
+
+    fn find_script(&mut self) {
+        let (kind, script) = match Language::of(&self.program) {
+            Some(language) => (language.kind, language.script(&self.arguments())),
+            None if self.program == JAVA => (Kind::Jvm, java::main_script(&self.arguments())),
             None => (Kind::Native, None),
         };
-        let script = script
-            .filter(|script| !script.text.contains("://"))
-            .map(|mut script| {
-                script.is_certain &= !has_title
-                    || SCRIPT_ENDINGS
-                        .iter()
-                        .any(|ending| script.text.ends_with(ending));
-                script
-            });
-        Self {
-            executable,
-            words,
-            program,
-            kind,
-            script,
+        self.kind = kind;
+        self.script = script.filter(|script| !script.text.contains("://"));
+        if let Some(script) = self.script.as_mut().filter(|_| self.has_title) {
+            script.is_certain &= SCRIPT_ENDINGS.iter().any(|end| script.text.ends_with(end));
         }
+    }
+
+    /// The program's own word, and then its arguments.
+    pub fn words(&self) -> impl DoubleEndedIterator<Item = &str> {
+        (0..self.ends.len()).map(|index| {
+            let start = index
+                .checked_sub(1)
+                .map_or(0, |before| self.ends[before] + 1);
+            &self.line[start as usize..self.ends[index] as usize]
+        })
     }
 
     /// The words after the program's own.
-    pub fn arguments(&self) -> &[String] {
-        self.words.get(1..).unwrap_or_default()
+    pub fn arguments(&self) -> Vec<&str> {
+        self.words().skip(1).collect()
     }
 
     /// Whether any of the arguments is no option.
     pub fn has_operand(&self) -> bool {
-        operands(self.arguments()).next().is_some()
+        operands(&self.arguments()).next().is_some()
+    }
+
+    /// Whether it is `java`, or another program with a JVM inside.
+    pub fn runs_jvm(&self) -> bool {
+        self.kind == Kind::Jvm || self.embeds_jvm
+    }
+
+    /// Whether its first word names `java`, which the command line alone shows.
+    pub fn is_started_as_java(&self) -> bool {
+        self.words().next().map(file_name) == Some(JAVA)
     }
 
     /// The arguments that a JVM takes for itself; the rest are the application's.
-    pub fn jvm_options(&self) -> &[String] {
+    pub fn jvm_options(&self) -> Vec<&str> {
         match self.kind {
-            Kind::Jvm => java::options(self.arguments()),
-            _ => &[],
+            Kind::Jvm => java::options(&self.arguments()).to_vec(),
+            _ if JSVC.contains(&self.program.as_str()) => self.arguments(),
+            _ => Vec::new(),
         }
     }
 
@@ -104,7 +158,7 @@ impl Command {
         let class = script
             .filter(|script| script.is_class)
             .map(|class| class.text.as_str());
-        let started_as = self.words.first().and_then(|first| plain_name(first));
+        let started_as = self.words().next().and_then(plain_name);
         let own = match self.kind {
             Kind::Native => Some(self.program.as_str()),
             _ => started_as.filter(|&name| name != self.program),
@@ -136,7 +190,7 @@ impl Command {
             Some(script) => vec![file_name(&script.text)],
             None if self.kind == Kind::Native => vec![&self.program],
             // Inline code, or a script among words that gstop cannot tell apart.
-            None => operands(self.arguments()).map(file_name).collect(),
+            None => operands(&self.arguments()).map(file_name).collect(),
         }
     }
 
@@ -162,7 +216,7 @@ fn is_title(first: &str) -> bool {
     first.contains(' ') && !is_path
 }
 
-fn program_name(executable: Option<&Path>, kernel_name: &str, first: Option<&String>) -> String {
+fn program_name(executable: Option<&Path>, kernel_name: &str, first: Option<&str>) -> String {
     let file = match executable.and_then(Path::to_str) {
         Some(path) => file_name(path),
         // A program may set the kernel's name from its title.
@@ -170,10 +224,10 @@ fn program_name(executable: Option<&Path>, kernel_name: &str, first: Option<&Str
             .split(' ')
             .next()
             .and_then(plain_name)
-            .unwrap_or("?"),
+            .unwrap_or(UNKNOWN),
     };
-    match first.and_then(|first| plain_name(first)) {
-        Some(name) if file != "java" => name.to_owned(),
+    match first.and_then(plain_name) {
+        Some(name) if file != JAVA => name.to_owned(),
         _ => file.to_owned(),
     }
 }

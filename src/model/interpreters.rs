@@ -125,16 +125,15 @@ enum Step<'a> {
 impl Language {
     /// The language of a program such as `python3.11`.
     pub fn of(program: &str) -> Option<&'static Self> {
-        let family = program
-            .trim_end_matches(|c: char| c.is_ascii_digit() || c == '.')
-            .to_lowercase();
+        let family = program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+        let is_family = |name: &&str| name.eq_ignore_ascii_case(family);
         LANGUAGES
             .iter()
-            .find(|language| language.names.contains(&family.as_str()))
+            .find(|language| language.names.iter().any(is_family))
     }
 
     /// The script or module that these arguments run.
-    pub fn script(&self, arguments: &[String]) -> Option<Script> {
+    pub fn script(&self, arguments: &[&str]) -> Option<Script> {
         let mut rest = arguments.iter();
         while let Some(argument) = rest.next() {
             if !argument.starts_with(['-', '+']) {
@@ -202,7 +201,7 @@ fn script(text: &str, is_certain: bool) -> Script {
 }
 
 /// After an unknown option, a lone operand is the script if there is one at all.
-fn only_operand(arguments: &[String]) -> Option<Script> {
+fn only_operand(arguments: &[&str]) -> Option<Script> {
     let mut operands = operands(arguments);
     let first = operands.next()?;
     operands.next().is_none().then(|| script(first, false))

@@ -21,29 +21,25 @@ const SELF_CONTAINED: &[&str] = &[
 const MODULE: &str = "--module=";
 
 /// The arguments before the jar or main class.
-pub fn options(arguments: &[String]) -> &[String] {
+pub fn options<'a, 'b>(arguments: &'a [&'b str]) -> &'a [&'b str] {
     let mut count = 0;
     while let Some(argument) = arguments.get(count) {
         if !argument.starts_with(['-', '@']) || argument.starts_with(MODULE) {
             break;
         }
-        count += if VALUED.contains(&argument.as_str()) {
-            2
-        } else {
-            1
-        };
+        count += if VALUED.contains(argument) { 2 } else { 1 };
     }
     &arguments[..count.min(arguments.len())]
 }
 
 /// The jar, source file or main class.
-pub fn main_script(arguments: &[String]) -> Option<Script> {
+pub fn main_script(arguments: &[&str]) -> Option<Script> {
     let options = options(arguments);
     let main = arguments.get(options.len())?;
     let is_certain = main.starts_with(MODULE) || next_word_is_main(options);
-    if options.iter().any(|option| option == "-jar") || main.ends_with(".java") {
+    if options.contains(&"-jar") || main.ends_with(".java") {
         return is_certain.then(|| Script {
-            text: main.clone(),
+            text: (*main).to_owned(),
             is_class: false,
             is_certain,
         });
@@ -63,9 +59,9 @@ pub fn main_script(arguments: &[String]) -> Option<Script> {
 }
 
 /// False after an `@argfile`, which may hold the main class, or an option that may take a value.
-fn next_word_is_main(options: &[String]) -> bool {
+fn next_word_is_main(options: &[&str]) -> bool {
     let mut is_certain = true;
-    let mut options = options.iter().map(String::as_str);
+    let mut options = options.iter().copied();
     while let Some(option) = options.next() {
         if VALUED.contains(&option) {
             options.next();

@@ -27,11 +27,6 @@ impl Name {
     pub fn fits(&self, command: &Command) -> bool {
         command.names().any(|name| self.pattern.matches(name))
     }
-
-    /// The text before the first `*`, which every fitting command line holds.
-    pub fn fixed_start(&self) -> &str {
-        self.text.split('*').next().unwrap_or_default()
-    }
 }
 
 impl fmt::Display for Name {
@@ -56,8 +51,8 @@ impl FromStr for Name {
             "a name cannot start with *; write it like --name 'orders-*.jar'"
         );
 
-        let words = text.split_whitespace().map(str::to_owned).collect();
-        let command = Command::new(None, "", words);
+        let line = Vec::from_iter(text.split_whitespace()).join("\0");
+        let command = Command::parse(None, "", line.as_bytes());
         if command.kind != Kind::Native {
             match command.names().last() {
                 Some(script) => bail!(
@@ -114,10 +109,6 @@ mod tests {
         ] {
             let name = name.parse::<Name>().unwrap();
             assert_eq!(name.fits(&command(line)), fits, "{name} {line}");
-            assert!(
-                !fits || line.contains(name.fixed_start()),
-                "a scan would miss {line}"
-            );
         }
     }
 

@@ -24,6 +24,16 @@ pub struct User {
     pub name: String,
 }
 
+impl User {
+    /// A user whose name is still to be looked up.
+    pub fn unnamed(id: Uid) -> Self {
+        Self {
+            id,
+            name: String::new(),
+        }
+    }
+}
+
 /// The kernel's account of how a process began and what it is doing.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Stat {
@@ -53,8 +63,7 @@ pub struct Process {
     pub command: Command,
     pub environment: Environment,
     pub claim: Option<Claim>,
-    /// Its working folder.
-    pub folder: Option<PathBuf>,
+    pub working_folder: Option<PathBuf>,
     /// The ID under which its files can be read: its PID, unless its main thread has exited.
     pub live_thread: Pid,
     pub in_other_network: bool,
@@ -64,6 +73,29 @@ pub struct Process {
 }
 
 impl Process {
+    /// A process of which only this much is known.
+    pub fn new(
+        id: Identity,
+        parent: Pid,
+        user: Uid,
+        command: Command,
+        environment: Environment,
+    ) -> Self {
+        Self {
+            id,
+            parent,
+            user: User::unnamed(user),
+            stat: Stat::default(),
+            claim: Claim::of(&command, &environment),
+            command,
+            environment,
+            working_folder: None,
+            live_thread: id.pid,
+            in_other_network: false,
+            may_be_signalled: true,
+            is_unresponsive: false,
+        }
+    }
     /// The port that its command line declares.
     pub fn declared_port(&self) -> Option<u16> {
         self.claim
@@ -90,8 +122,7 @@ impl Process {
             .filter_map(|variable| self.environment.get(variable));
         self.command
             .jvm_options()
-            .iter()
-            .map(String::as_str)
+            .into_iter()
             .chain(values.flat_map(str::split_whitespace))
     }
 

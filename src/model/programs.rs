@@ -1,6 +1,6 @@
 //! The programs that gstop knows by name.
 
-use super::{Command, Kind};
+use super::Command;
 
 /// Tools whose arguments are meant for another program, or are only text.
 #[rustfmt::skip]
@@ -68,7 +68,7 @@ pub enum Manager {
 /// Which manager the command is, if any.
 pub fn manager(command: &Command) -> Option<Manager> {
     // Lima and Colima forward every port through one ssh connection, which has this title.
-    if command.program == "ssh" && command.words.last().is_some_and(|word| word == "[mux]") {
+    if command.program == "ssh" && command.words().next_back() == Some("[mux]") {
         return Some(Manager::Forwarder);
     }
     // As PID 1 systemd calls itself /sbin/init. OrbStack's helpers add a word to its name.
@@ -103,7 +103,7 @@ pub fn is_multiplexer(command: &Command) -> bool {
 
 /// Whether it is the daemon of Gradle, Kotlin or mvnd.
 pub fn is_build_daemon(command: &Command) -> bool {
-    command.kind == Kind::Jvm && command.is_one_of(BUILD_DAEMONS)
+    command.runs_jvm() && command.is_one_of(BUILD_DAEMONS)
 }
 
 /// Whether it is nginx, which drains on SIGQUIT and drops its requests on SIGTERM.

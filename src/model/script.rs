@@ -41,9 +41,7 @@ impl Script {
 }
 
 /// The arguments that are no options.
-pub fn operands(arguments: &[String]) -> impl Iterator<Item = &str> {
-    arguments
-        .iter()
-        .map(String::as_str)
-        .filter(|argument| !argument.starts_with('-'))
+pub fn operands<'a>(arguments: &[&'a str]) -> impl Iterator<Item = &'a str> {
+    let words = arguments.iter().copied();
+    words.filter(|argument| !argument.starts_with('-'))
 }

@@ -7,7 +7,7 @@ use nix::sys::signal::Signal;
 use super::line::Line;
 use super::words::{count, selectors};
 use crate::cli::Settings;
-use crate::model::{Kind, Polite};
+use crate::model::Polite;
 use crate::report::{PortReport, Requests};
 
 /// Spring cannot have waited for requests that it drops sooner than this.
@@ -42,7 +42,7 @@ fn cause(report: &PortReport, requests: Requests, settings: &Settings) -> String
     let is_jvm = report
         .plan
         .roots()
-        .any(|root| root.process.command.kind == Kind::Jvm);
+        .any(|root| root.process.command.runs_jvm());
     let after = format!("{:.1}s", requests.lost_after.as_secs_f64());
     // A service may drop its requests early, and hang afterwards.
     let was_cut_by_kill = report.has_kill() && requests.lost_after >= settings.policy.timeout;

@@ -3,9 +3,9 @@ use std::time::Duration;
 
 use super::line::Line;
 use super::{advice, events, json, list, requests, summary};
-use crate::model::{Command, Selector};
+use crate::model::Selector;
 use crate::report::{Event, Fate, PortReport, Report, Requests, Restarter, StopCommand};
-use crate::testing::{Host, PORT, identity, lines_with_a_secret, settings, user};
+use crate::testing::{Host, PORT, command_of, identity, lines_with_a_secret, settings, user};
 use crate::verify::obstacles;
 
 fn text_of(line: Line) -> String {
@@ -21,10 +21,10 @@ fn text_of(line: Line) -> String {
 #[test]
 fn no_output_holds_the_value_of_an_option() {
     let jobs = ["-n --any 8080", "-n 8080"].map(settings);
-    for (words, settings) in lines_with_a_secret(3000).zip(jobs.iter().cycle()) {
+    for (line, settings) in lines_with_a_secret(3000).zip(jobs.iter().cycle()) {
         let mut host = Host::new();
         host.add_with(10, 1, "app", |process| {
-            process.command = Command::new(None, "", words)
+            process.command = command_of("", &line)
         })
         .listen(10);
         let plan = crate::plan::Plan::new(&host.snapshot, &settings.query, Selector::Port(PORT));

@@ -103,15 +103,12 @@ impl<'a> Evidence<'a> {
     }
 
     fn holding(&self, socket: &Socket) -> Option<Holding> {
-        if self
-            .selector
-            .port()
-            .is_some_and(|port| port != socket.local.port())
-        {
+        let port = self.selector.port();
+        if !port.map_or(socket.listens(), |port| port == socket.local.port()) {
             return None;
         }
-        let mut holders = self.snapshot.holders(socket).cloned().collect::<Vec<_>>();
-        // There it may be a client's own end, so it takes a claim to count.
+        let mut holders = self.query.counted_holders(self.snapshot, socket);
+        // An ephemeral port may be outbound, so require a declaration or a hint.
         let is_ephemeral =
             !socket.listens() && self.snapshot.ephemeral_ports.contains(&socket.local.port());
         if is_ephemeral {

@@ -100,8 +100,8 @@ impl<'a> Evidence<'a> {
             Some(_) => self.snapshot.same_script(caller, process),
             // The subshells of `sh -c '...'`.
             None => {
-                !caller.command.arguments().is_empty()
-                    && caller.command.words == process.command.words
+                caller.command.words().nth(1).is_some()
+                    && caller.command.words().eq(process.command.words())
             }
         }
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Reason;
 use super::evidence::Evidence;
-use crate::model::{Kind, Pid, Process, Selector, Source, programs};
+use crate::model::{Pid, Process, Selector, Source, programs};
 
 /// Why a process is a target.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -135,7 +135,7 @@ fn has_serving_worker(evidence: &Evidence<'_>, process: &Process) -> bool {
 
 /// Whether it stands beside a clearer service, and is neither a copy nor a descendant of it.
 fn is_bystander(evidence: &Evidence<'_>, process: &Process) -> bool {
-    let is_jvm = process.command.kind == Kind::Jvm;
+    let is_jvm = process.command.runs_jvm();
     if is_jvm
         && process
             .claim
@@ -161,7 +161,7 @@ fn is_bystander(evidence: &Evidence<'_>, process: &Process) -> bool {
 }
 
 fn is_declaring_jvm(evidence: &Evidence<'_>, process: &Process) -> bool {
-    process.command.kind == Kind::Jvm
+    process.command.runs_jvm()
         && evidence.declares(process)
         && evidence.exclusion(process).is_none()
 }

@@ -89,19 +89,16 @@ impl Plan {
     /// A plan for each selector of the query; for a list of all ports, for each one in use.
     pub fn for_each_selector(snapshot: &Snapshot, query: &Query) -> Vec<Self> {
         let mut selectors = BTreeSet::from_iter(query.selectors());
-        if selectors.is_empty() {
-            selectors.extend(
-                snapshot
-                    .processes
-                    .values()
-                    .filter_map(|process| Some(Selector::Port(process.claim?.port))),
-            );
-            selectors.extend(
-                snapshot
-                    .sockets
-                    .iter()
-                    .map(|socket| Selector::Port(socket.local.port())),
-            );
+        if query.is_every_port() {
+            let claims = snapshot
+                .processes
+                .values()
+                .filter_map(|process| process.claim);
+            let listeners = snapshot.sockets.iter().filter(|socket| socket.listens());
+            let ports = claims
+                .map(|claim| claim.port)
+                .chain(listeners.map(|socket| socket.local.port()));
+            selectors.extend(ports.map(Selector::Port));
         }
         selectors
             .into_iter()
@@ -121,11 +118,22 @@ impl Plan {
         }
     }
 
-    /// This plan, with JVMs that are already shutting down as targets that get no signal.
-    pub fn awaiting<'a>(self, closing: impl Iterator<Item = &'a PossibleService>) -> Self {
+    /// This plan, with possible services as targets that get no signal.
+    pub fn awaiting<'a>(self, awaited: impl Iterator<Item = &'a PossibleService>) -> Self {
         Self {
-            services: Services::of_closing(closing),
+            services: Services::of_possible(awaited),
             ..self
+        }
+    }
+
+    /// This plan as `--list` shows it: a JVM that is starting or closing is a service too.
+    pub fn listed(mut self) -> Self {
+        let mut possible = std::mem::take(&mut self.possible_services);
+        possible.retain(|service| service.phase != Phase::Forked && !service.left.is_zero());
+        if possible.is_empty() {
+            self
+        } else {
+            self.awaiting(possible.iter())
         }
     }
 

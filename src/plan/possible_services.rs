@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::Match;
 use super::evidence::Evidence;
 use super::matches::own_evidence;
-use crate::model::{Kind, Process, Stat, claim, programs};
+use crate::model::{Process, Stat, claim, programs};
 
 /// How long a fork takes to become the program that it was forked for.
 const FORK_TIME: Duration = Duration::from_millis(100);
@@ -76,11 +76,12 @@ fn is_possible_service(evidence: &Evidence<'_>, process: &Process) -> bool {
         return false;
     };
     let command = &process.command;
-    let is_jvm = command.kind == Kind::Jvm;
+    let is_jvm = command.runs_jvm();
     let has_hint = evidence.has_hint(process)
         && (evidence.query.names(process) || (is_jvm && evidence.query.name.is_none()));
     // The app that such a JVM starts may have the name, which the JVM itself need not have.
-    let carries = is_jvm && process.declared_port().is_none() && claim::is_carried(command, port);
+    let carries = process.declared_port().is_none()
+        && claim::carried_ports(command).any(|carried| carried == port);
     (has_hint || carries)
         && !programs::is_build_daemon(command)
         && evidence.exclusion(process).is_none()
@@ -112,7 +113,9 @@ fn is_agents_port(evidence: &Evidence<'_>, process: &Process, port: u16) -> bool
 fn is_held_back(process: &Process) -> bool {
     let command = &process.command;
     process.stat.is_runnable
-        && (process.stat.is_fork || command.words.is_empty() || programs::is_prefix(command))
+        && (process.stat.is_fork
+            || command.words().next().is_none()
+            || programs::is_prefix(command))
 }
 
 /// Whether a calling shell has just started it, directly or through processes as young as itself.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::evidence::Evidence;
 use super::matches::Verdicts;
 use super::{Match, PossibleService};
-use crate::model::{Identity, Kind, Process};
+use crate::model::{Identity, Process};
 
 /// A target's place in its service.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -73,9 +73,9 @@ impl Services {
         services
     }
 
-    /// Makes a root of each JVM that is shutting down. `possible_services` has applied the exclusions.
-    pub fn of_closing<'a>(closing: impl Iterator<Item = &'a PossibleService>) -> Self {
-        let targets = closing.map(|possible| {
+    /// Makes a root of each possible service, which has passed the exclusions.
+    pub fn of_possible<'a>(awaited: impl Iterator<Item = &'a PossibleService>) -> Self {
+        let targets = awaited.map(|possible| {
             let process = Arc::clone(&possible.process);
             (
                 process.id,
@@ -201,7 +201,7 @@ fn is_root(evidence: &Evidence<'_>, verdicts: &Verdicts<'_>, process: &Process) 
 /// What makes a descendant that does not match a member of its root's service.
 fn membership(evidence: &Evidence<'_>, process: &Process, root: &Process) -> Option<Match> {
     // A JVM forks no workers: the JVMs that it starts are jobs of their own.
-    let is_worker = root.command.kind != Kind::Jvm
+    let is_worker = !root.command.runs_jvm()
         && evidence.snapshot.same_program(process, root)
         && (process.declared_port().is_none() || evidence.declares(process));
     if evidence.serves(process) {

@@ -6,11 +6,10 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::Look;
 use super::reader::Part;
+use super::{Look, sys};
 use crate::model::text::file_name;
 use crate::model::{Pid, Snapshot};
-use crate::sys;
 
 /// The pipes on a process's standard input, output and error.
 type Pipes = [Option<u64>; 3];
@@ -83,7 +82,9 @@ impl Look<'_> {
 fn clashing_paths(snapshot: &Snapshot) -> BTreeMap<Pid, PathBuf> {
     let mut by_name = BTreeMap::<&str, BTreeMap<Pid, PathBuf>>::new();
     for process in snapshot.processes.values() {
-        if let (Some(script), Some(folder)) = (process.command.script_path(), &process.folder) {
+        if let (Some(script), Some(folder)) =
+            (process.command.script_path(), &process.working_folder)
+        {
             by_name
                 .entry(file_name(script))
                 .or_default()

@@ -1,96 +1,86 @@
 //! Picks the processes that are worth describing, by a glance at every command line.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use memchr::memmem::{self, Finder};
 
-use super::Look;
 use super::reader::Part;
-use crate::model::{Pid, Query, claim};
-use crate::sys;
+use super::{Look, sys};
+use crate::model::{Claim, Command, Environment, Pid, Query};
 
-/// What a first glance at a command line shows.
-enum Glance {
-    Candidate,
-    Jvm,
-    /// A kernel thread, a process amid `exec` or `exit`, or one whose main thread has exited.
-    Blank,
+/// What one look wants to know of each process.
+struct Glance {
+    query: Query,
+    reads_environment: bool,
+    /// The PIDs handed out since the first look. A fork among them may be a target's orphan.
+    new_pids: BTreeSet<Pid>,
 }
 
-/// The cheap tests of one query. They may let too much through, but never too little.
-struct Sieve {
-    query: Query,
-    name: Option<Finder<'static>>,
+enum Finding {
+    Candidate,
+    /// Not a candidate, but a likely holder of a socket.
+    Java,
 }
 
 impl Look<'_> {
-    /// Adds gstop, the processes of the last look, and those that mention a port or the name.
+    /// Adds gstop, the processes of the last look, and those that the query concerns.
     pub(super) fn add_candidates(&mut self) -> Result<()> {
-        let sieve = Sieve::new(self.query);
         let pids = self.table.refresh()?;
-        let glances = self
-            .reader
-            .read_as_listed(Part::Memory, pids, move |pid, _| {
-                Some((pid, sieve.sift(pid).transpose()?))
-            })?;
-        for caller in &self.memory.callers {
-            self.snapshot
-                .processes
-                .insert(caller.id.pid, Arc::clone(caller));
-        }
+        let glance = Glance {
+            query: self.query.clone(),
+            reads_environment: self.memory.lacked_listener || self.query.is_every_port(),
+            new_pids: self.table.new_pids().clone(),
+        };
+        let findings = self.reader.read_each(Part::Memory, pids, move |pid, _| {
+            Some((pid, glance.at(pid).transpose()?))
+        })?;
+        let callers = self.memory.callers.iter();
+        self.snapshot
+            .processes
+            .extend(callers.map(|caller| (caller.id.pid, Arc::clone(caller))));
         let mut candidates = self.memory.processes.clone();
         candidates.push(self.snapshot.own_pid);
-        for (pid, glance) in glances {
-            match glance.with_context(|| format!("cannot read the command line of PID {pid}"))? {
-                Glance::Jvm => self.jvms.push(pid),
-                Glance::Candidate | Glance::Blank => candidates.push(pid),
+        for (pid, finding) in findings {
+            match finding.with_context(|| format!("cannot read the command line of PID {pid}"))? {
+                Finding::Candidate => candidates.push(pid),
+                Finding::Java => _ = self.memory.javas.insert(pid),
             }
         }
         self.add(candidates)
     }
 }
 
-impl Sieve {
-    fn new(query: &Query) -> Self {
-        let name = query.name.as_ref();
-        Self {
-            query: query.clone(),
-            name: name.map(|name| Finder::new(name.fixed_start()).into_owned()),
-        }
-    }
-
-    fn sift(&self, pid: Pid) -> io::Result<Option<Glance>> {
-        let glance = match sys::with_command_line(pid, |line| self.glance(line))? {
-            Some(Glance::Blank) => runs_a_program(pid).then_some(Glance::Blank),
-            // A list of all ports searches for no holders, so this is how it finds the hints.
-            None | Some(Glance::Jvm) if self.query.is_every_port() && !self.query.any => {
-                sys::with_environment(pid, claim::hinted_port)?.map(|_| Glance::Candidate)
+impl Glance {
+    fn at(&self, pid: Pid) -> io::Result<Option<Finding>> {
+        if self.new_pids.contains(&pid) {
+            match sys::stat(pid) {
+                Ok(Some(new)) if new.stat.is_fork => return Ok(Some(Finding::Candidate)),
+                Ok(None) => return Ok(None),
+                _ => {}
             }
-            glance => glance,
+        }
+        let command = sys::with_command_line(pid, |line| Command::parse(None, "", line))?;
+        if command.words().next().is_none() {
+            // It is amid `exec`, or its main thread has exited, unless it is the kernel's own.
+            let runs_program = matches!(sys::stat(pid), Ok(Some(blank)) if !blank.is_kernel_thread);
+            return Ok(runs_program.then_some(Finding::Candidate));
+        }
+        let environment = if self.reads_environment {
+            sys::with_environment(pid, Environment::parse)?
+        } else {
+            Environment::default()
         };
-        Ok(glance)
+        let is_java = command.is_started_as_java();
+        let is_candidate = command.could_pass(|command| {
+            self.query
+                .concerns(command, Claim::of(command, &environment))
+        });
+        Ok(if is_candidate {
+            Some(Finding::Candidate)
+        } else {
+            is_java.then_some(Finding::Java)
+        })
     }
-
-    fn glance(&self, line: &[u8]) -> Option<Glance> {
-        let has_name = self
-            .name
-            .as_ref()
-            .is_some_and(|name| name.find(line).is_some());
-        if has_name || claim::mentions(line).any(|port| self.query.covers(port)) {
-            return Some(Glance::Candidate);
-        }
-        if line.is_empty() {
-            return Some(Glance::Blank);
-        }
-        // A JVM may have been given another name, as by `exec -a`.
-        let program = line.split(|&byte| byte == 0).next()?;
-        (program.ends_with(b"java") || memmem::find(line, b"\0-jar\0").is_some())
-            .then_some(Glance::Jvm)
-    }
-}
-
-fn runs_a_program(pid: Pid) -> bool {
-    matches!(sys::stat(pid), Ok(Some(proc_stat)) if !proc_stat.is_kernel_thread)
 }

@@ -1,58 +1,59 @@
 //! Who is connected to the ports.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
-use super::{Look, Purpose, holders};
+use super::{Look, holders, sys};
 use crate::model::SocketState::Established;
 use crate::model::{Pid, Socket, socket_ids};
-use crate::sys::{self, End};
+use crate::sys::End;
 
 impl Look<'_> {
     /// Notes which processes call a port and hold no server's end of it.
     pub(super) fn add_clients(&mut self) -> Result<()> {
-        let suspects = self.possible_clients();
-        if suspects.is_empty() || self.query.is_name_alone() {
+        let mut suspects = BTreeMap::from_iter(
+            self.ports
+                .iter()
+                .map(|&port| (port, self.possible_clients(port))),
+        );
+        suspects.retain(|_, pids| !pids.is_empty());
+        if suspects.is_empty() {
             return Ok(());
         }
-        let served = sys::sockets(&[Established], End::Local, &self.query.ports)?;
+        let served = sys::sockets(&[Established], End::Local, &self.ports)?;
         let calls = self.calls_to(&served)?;
-        for port in calls
-            .iter()
-            .map(|call| call.remote.port())
-            .collect::<BTreeSet<_>>()
-        {
+        for (port, pids) in suspects {
             let to_port = socket_ids(calls.iter().filter(|call| call.remote.port() == port));
-            let callers = holders::among(self.reader, suspects.clone(), to_port)?;
+            let callers = holders::among(self.reader, pids, to_port)?;
             // A service that drains beside a newer one has no listener, and may be calling itself.
             let ends = socket_ids(served.iter().filter(|socket| socket.local.port() == port));
             let servers = holders::among(self.reader, callers.iter().copied().collect(), ends)?;
+            let clients = &callers - &servers;
             self.snapshot
                 .clients
-                .extend(callers.difference(&servers).map(|&pid| (port, pid)));
+                .extend(clients.iter().map(|&pid| (port, pid)));
+            self.add(clients)?;
         }
-        self.add(
-            self.snapshot
-                .clients
-                .iter()
-                .map(|&(_, pid)| pid)
-                .collect::<Vec<_>>(),
-        )
+        Ok(())
     }
 
-    /// The processes that could otherwise be targets; in a verbose stop, all.
-    fn possible_clients(&self) -> Vec<Pid> {
-        let cleared = &self.snapshot.holder_pids() | &self.snapshot.self_and_ancestor_pids();
-        let mut suspects = match self.purpose {
-            Purpose::VerboseStop => self.table.all(),
-            _ => {
-                let relevant = self.select(|process| {
-                    process.declared_port().is_some()
-                        || self.memory.tracked_family.contains(&process.id)
-                });
-                relevant.iter().map(|process| process.id.pid).collect()
-            }
+    /// The processes that could otherwise be targets or, if all clients are wanted, every one.
+    fn possible_clients(&self, port: u16) -> Vec<Pid> {
+        let snapshot = &self.snapshot;
+        let servers = snapshot
+            .sockets_on(port)
+            .flat_map(|socket| self.query.counted_holders(snapshot, socket));
+        let mut cleared = snapshot.self_and_ancestor_pids();
+        cleared.extend(servers.map(|server| server.id.pid));
+        let mut suspects = if self.extras.all_clients {
+            self.table.all()
+        } else {
+            let relevant = self.select(|process| {
+                self.query.concerns(&process.command, process.claim)
+                    || self.memory.tracked_family.contains(&process.id)
+            });
+            relevant.iter().map(|process| process.id.pid).collect()
         };
         suspects.retain(|pid| !cleared.contains(pid));
         suspects
@@ -67,7 +68,7 @@ impl Look<'_> {
             .iter()
             .map(|socket| (socket.remote, socket.local))
             .collect::<BTreeSet<_>>();
-        let mut calls = sys::sockets(&[Established], End::Remote, &self.query.ports)?;
+        let mut calls = sys::sockets(&[Established], End::Remote, &self.ports)?;
         calls.retain(|call| ends.contains(&(call.local, call.remote)));
         Ok(calls)
     }

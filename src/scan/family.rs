@@ -5,25 +5,18 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 
 use super::reader::Part;
-use super::{Look, Purpose};
-use crate::model::programs::{self, Manager};
-use crate::model::{INIT, Pid, Process};
-use crate::sys;
+use super::{Look, sys};
+use crate::model::Pid;
 
 impl Look<'_> {
-    /// Adds the descendants of each process that may match, with the sockets that they hold.
+    /// Adds the descendants of each process that may head a service, with their sockets.
     pub(super) fn add_families(&mut self) -> Result<()> {
         let holders = self.snapshot.holder_pids();
-        let mut heads =
-            self.select(|process| self.may_match(process, holders.contains(&process.id.pid)));
-        for holder in self.select(|process| holders.contains(&process.id.pid)) {
-            // A master that has only a hint matches by its workers' sockets.
-            let masters = self.snapshot.ancestors(&holder).filter(|ancestor| {
-                ancestor.hinted_port().is_some()
-                    && ancestor.command.same_executable(&holder.command)
-            });
-            heads.extend(masters.cloned());
-        }
+        let heads = self.select(|process| {
+            let holds_socket = holders.contains(&process.id.pid);
+            self.query
+                .may_head_service(&self.snapshot, process, holds_socket)
+        });
         self.memory
             .tracked_family
             .extend(heads.iter().map(|head| head.id));
@@ -77,30 +70,10 @@ impl Look<'_> {
     }
 
     fn read_lineage(&mut self) -> Result<BTreeSet<(Pid, Pid)>> {
-        let pids = [self.table.fresh(), self.memory.processes.clone()].concat();
+        let pids = self.table.all();
         let pairs = self.reader.read_each(Part::Records, pids, |pid, _| {
             Some((sys::status(pid)?.parent, pid))
         })?;
         Ok(pairs.into_iter().collect())
-    }
-
-    fn may_match(&self, process: &Process, holds_socket: bool) -> bool {
-        let declares = process
-            .declared_port()
-            .is_some_and(|port| self.query.covers(port));
-        let has_evidence = declares || self.query.names(process);
-        match programs::manager(&process.command) {
-            // In cluster mode pm2 holds the sockets, and only its children have the apps' names.
-            Some(manager) => manager == Manager::Pm2 && holds_socket,
-            None if holds_socket && self.purpose == Purpose::List => false,
-            None if holds_socket => {
-                process.id.pid != INIT || has_evidence || process.claim.is_some()
-            }
-            None => {
-                has_evidence
-                    && !programs::is_carrier(&process.command)
-                    && !self.snapshot.is_self_or_ancestor(process)
-            }
-        }
     }
 }

@@ -9,10 +9,10 @@ use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
 
-use super::job::Progress;
 use super::reader::{Part, Reader};
+use super::sys;
+use super::workers::Progress;
 use crate::model::{Pid, SocketId};
-use crate::sys;
 
 /// Each descriptor is compared with each socket, so with more than this reading is quicker.
 const MAX_COMPARED: usize = 3;
@@ -81,11 +81,11 @@ impl Search {
 
     fn held_by(&self, pid: Pid, progress: &Progress) -> Option<Held> {
         if let Some((sample, held)) = self.sample.get()
-            && sys::shares_none(pid, *sample, held.values().copied(), || progress.beat())
+            && sys::shares_none(pid, *sample, held.values().copied(), || progress.step())
         {
             return None;
         }
-        let held = sys::held_sockets(pid, &self.wanted, || progress.beat())?;
+        let held = sys::held_sockets(pid, &self.wanted, || progress.step())?;
         if self.may_compare && held.len() == self.wanted.len() {
             self.sample.get_or_init(|| (pid, held.clone()));
         }
@@ -99,7 +99,7 @@ impl Search {
         };
         let search = Arc::clone(self);
         let now = reader.read_each(Part::Records, vec![*sample], move |pid, progress| {
-            sys::held_sockets(pid, &search.wanted, || progress.beat())
+            sys::held_sockets(pid, &search.wanted, || progress.step())
         })?;
         Ok(now.first() == Some(held))
     }

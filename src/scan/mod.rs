@@ -5,13 +5,15 @@ mod candidates;
 mod clients;
 mod family;
 mod holders;
-mod job;
+
 mod processes;
 mod reader;
 mod sockets;
 mod starters;
 mod supervisors;
 mod table;
+#[cfg(test)]
+mod tests;
 mod workers;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -22,27 +24,27 @@ use anyhow::Result;
 use reader::Reader;
 pub use sockets::still_open;
 use table::Table;
+#[cfg(test)]
+use tests::kernel as sys;
 
-use crate::model::{Identity, Pid, Process, Query, Snapshot, SocketId, Uid};
+use crate::model::{HolderRank, Identity, Pid, Process, Query, Snapshot, SocketId, Uid};
+#[cfg(not(test))]
 use crate::sys;
 
 /// On a host that keeps forking, no look is ever sure to have seen everything.
 const MAX_UNSTEADY_LOOKS: usize = 3;
 
-/// What the snapshots are for.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Purpose {
-    /// A row for each service, without its members.
-    List,
-    Stop,
-    /// A stop that names every local client, even one that could never be a target.
-    VerboseStop,
+/// The facts that take long to read, and that only some runs print.
+#[derive(Clone, Copy, Default)]
+pub struct Extras {
+    /// Every local client, even one that could never be a target.
+    pub all_clients: bool,
 }
 
 /// Takes snapshots for one query. After the first, it reads only what may have changed.
 pub struct Scanner<'a> {
     query: &'a Query,
-    purpose: Purpose,
+    extras: Extras,
     table: Table,
     reader: Reader,
     memory: Memory,
@@ -57,10 +59,15 @@ struct Memory {
     callers: Vec<Arc<Process>>,
     /// The processes whose descendants matter, and those descendants.
     tracked_family: BTreeSet<Identity>,
-    /// The sockets whose holders have been searched for.
-    sockets: BTreeSet<SocketId>,
-    /// The ports that had no listener at the first look, and whether they had other sockets.
-    unlistened: Option<BTreeMap<u16, bool>>,
+    /// The processes that held a socket at the last look.
+    holders: BTreeSet<Pid>,
+    /// The processes that were started as `java`, and are not described.
+    javas: BTreeSet<Pid>,
+    /// The sockets for which all processes of a rank have been searched.
+    searched: BTreeSet<(SocketId, HolderRank)>,
+    /// Whether a port had no listener at the first look, so that a service may be starting on it.
+    lacked_listener: bool,
+    ports_without_connections: BTreeSet<u16>,
     user_names: HashMap<Uid, String>,
     unresponsive: BTreeMap<Pid, Arc<Process>>,
 }
@@ -68,13 +75,14 @@ struct Memory {
 /// One snapshot in the making. Each file of this module adds one kind of fact to it.
 struct Look<'a> {
     query: &'a Query,
-    purpose: Purpose,
+    extras: Extras,
     table: &'a mut Table,
     reader: &'a mut Reader,
     memory: &'a mut Memory,
     snapshot: Snapshot,
-    /// The JVMs among the command lines that this look has read.
-    jvms: Vec<Pid>,
+    is_first: bool,
+    /// The query's ports or, for a list of all, those in use.
+    ports: BTreeSet<u16>,
     /// The sockets for which this look has last read a process's descriptors.
     checked: BTreeMap<Pid, Arc<BTreeSet<SocketId>>>,
     /// The processes whose children this look has added.
@@ -85,10 +93,10 @@ struct Look<'a> {
 
 impl<'a> Scanner<'a> {
     /// Reads nothing yet.
-    pub fn new(query: &'a Query, purpose: Purpose) -> Self {
+    pub fn new(query: &'a Query, extras: Extras) -> Self {
         Self {
             query,
-            purpose,
+            extras,
             table: Table::default(),
             reader: Reader::default(),
             memory: Memory::default(),
@@ -109,6 +117,18 @@ impl<'a> Scanner<'a> {
             }
         }
         self.look()
+    }
+
+    /// Takes a snapshot that reads every process again, since an old one may have run `exec`.
+    pub fn full_look(&mut self) -> Result<Snapshot> {
+        self.table = Table::default();
+        self.reader.begin(None);
+        self.take()
+    }
+
+    /// Spares later looks the search for connections on these ports, which walks every socket.
+    pub fn skip_connections(&mut self, ports: impl IntoIterator<Item = u16>) {
+        self.memory.ports_without_connections.extend(ports);
     }
 
     /// Takes a snapshot, or fails at `cutoff`.
@@ -145,13 +165,15 @@ impl<'a> Scanner<'a> {
 
     fn take(&mut self) -> Result<Snapshot> {
         let look = Look {
+            is_first: self.memory.processes.is_empty(),
+            ports: self.query.ports.clone(),
             query: self.query,
-            purpose: self.purpose,
+            extras: self.extras,
             table: &mut self.table,
             reader: &mut self.reader,
             memory: &mut self.memory,
-            snapshot: Snapshot::new(Pid::this()),
-            jvms: Vec::new(),
+            snapshot: Snapshot::new(sys::own_pid()),
+
             checked: BTreeMap::new(),
             explored: BTreeSet::new(),
             lineage: None,
@@ -162,11 +184,21 @@ impl<'a> Scanner<'a> {
 
 impl Look<'_> {
     fn take(mut self) -> Result<Snapshot> {
-        let is_first = self.table.is_unread();
-        self.add_sockets()?;
-        self.add_candidates()?;
+        if self.query.is_every_port() {
+            self.add_candidates()?;
+            let claims = self
+                .snapshot
+                .processes
+                .values()
+                .filter_map(|process| process.claim);
+            self.ports = claims.map(|claim| claim.port).collect();
+            self.add_sockets()?;
+        } else {
+            self.add_sockets()?;
+            self.add_candidates()?;
+        }
         self.add_holders()?;
-        self.add_starters(is_first)?;
+        self.add_starters()?;
         self.add_clients()?;
         self.add_unresponsive()?;
         self.add_owners()?;
@@ -179,6 +211,7 @@ impl Look<'_> {
     }
 
     fn remember(&mut self) {
+        self.memory.holders = self.snapshot.holder_pids();
         self.memory.processes = self.snapshot.processes.keys().copied().collect();
         self.memory.callers = self
             .snapshot

@@ -1,15 +1,14 @@
 //! Describes processes, with their ancestors and the names of their users.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use super::Look;
 use super::reader::Part;
+use super::{Look, sys};
 use crate::model::text::printable;
-use crate::model::{Claim, Command, Environment, Identity, Pid, Process, Stat, Uid, User};
-use crate::sys::{self, Facts, Status};
+use crate::model::{Command, Environment, Identity, Pid, Process, Uid, User};
 
 impl Look<'_> {
     /// Describes the processes that the snapshot lacks, with their ancestors.
@@ -21,7 +20,7 @@ impl Look<'_> {
         }
         let mut tried = BTreeSet::new();
         // One pass describes gstop's own ancestors, so that a small scan needs no second.
-        missing.extend(self.missing_ancestors([Pid::this()]));
+        missing.extend(self.missing_ancestors([self.snapshot.own_pid]));
         while !missing.is_empty() {
             tried.extend(missing.iter().copied());
             let described = self.describe(&missing)?;
@@ -54,13 +53,13 @@ impl Look<'_> {
 
     /// Names the owners of the sockets that have no known holder.
     pub(super) fn add_owners(&mut self) -> Result<()> {
-        let owners = self
+        let ids = self
             .snapshot
             .unclaimed_sockets()
-            .filter_map(|socket| socket.user)
-            .collect::<HashSet<_>>();
-        self.learn_users(owners.clone())?;
-        self.snapshot.owners = owners.into_iter().map(|id| (id, self.user(id))).collect();
+            .filter_map(|socket| socket.user);
+        let mut owners = HashMap::from_iter(ids.map(|id| (id, User::unnamed(id))));
+        self.name_users(owners.values_mut().collect())?;
+        self.snapshot.owners = owners;
         Ok(())
     }
 
@@ -82,90 +81,64 @@ impl Look<'_> {
     }
 
     fn describe(&mut self, pids: &BTreeSet<Pid>) -> Result<Vec<Process>> {
-        let all_facts = self
+        let read = self
             .reader
             .read_each(Part::Memory, pids.iter().copied(), |pid, _| {
-                sys::facts(pid)
+                sys::describe(pid)
                     .with_context(|| format!("cannot read PID {pid}"))
                     .transpose()
             })?;
-        let all_facts = all_facts.into_iter().collect::<Result<Vec<_>>>()?;
+        let mut processes = read.into_iter().collect::<Result<Vec<_>>>()?;
         let blocked = pids
             .iter()
-            .copied()
-            .filter(|&pid| self.reader.has_given_up(pid, Part::Memory));
-        let blocked = blocked.filter_map(sys::status).collect::<Vec<_>>();
-
-        let statuses = all_facts.iter().map(|facts| &facts.status).chain(&blocked);
-        self.learn_users(statuses.map(|status| status.user).collect())?;
-        let described = all_facts.into_iter().map(|facts| self.process(facts));
-        let unresponsive = blocked
-            .iter()
-            .map(|status| self.unresponsive_process(status));
-        Ok(described.chain(unresponsive).collect())
+            .filter(|&&pid| self.reader.has_given_up(pid, Part::Memory));
+        processes.extend(blocked.filter_map(|&pid| unresponsive(pid)));
+        self.name_users(
+            processes
+                .iter_mut()
+                .map(|process| &mut process.user)
+                .collect(),
+        )?;
+        Ok(processes)
     }
 
-    fn process(&self, facts: Facts) -> Process {
-        let command = Command::parse(facts.executable, &facts.status.name, &facts.command_line);
-        let environment = Environment::parse(&facts.environment);
-        Process {
-            id: facts.proc_stat.id,
-            parent: facts.proc_stat.parent,
-            user: self.user(facts.status.user),
-            stat: facts.proc_stat.stat,
-            claim: Claim::of(&command, &environment),
-            command,
-            environment,
-            folder: facts.folder,
-            live_thread: facts.live_thread,
-            in_other_network: facts.in_other_network,
-            may_be_signalled: facts.may_be_signalled,
-            is_unresponsive: false,
+    /// Fills in the names. A user with no name, or whose lookup blocks, goes by number.
+    fn name_users(&mut self, users: Vec<&mut User>) -> Result<()> {
+        let names = &mut self.memory.user_names;
+        // The same everywhere, and so not worth a lookup.
+        names.insert(Uid::from_raw(0), "root".to_owned());
+        let mut unknown = Vec::new();
+        for user in &users {
+            names.entry(user.id).or_insert_with(|| {
+                unknown.push(user.id);
+                user.id.to_string()
+            });
         }
-    }
-
-    fn unresponsive_process(&self, status: &Status) -> Process {
-        Process {
-            id: Identity {
-                pid: status.process,
-                started: 0,
-            },
-            parent: status.parent,
-            user: self.user(status.user),
-            stat: Stat::default(),
-            claim: None,
-            command: Command::new(None, &status.name, Vec::new()),
-            environment: Environment::default(),
-            folder: None,
-            live_thread: status.process,
-            in_other_network: false,
-            may_be_signalled: status.user == Uid::effective() || Uid::effective().is_root(),
-            is_unresponsive: true,
-        }
-    }
-
-    /// Looks up the names that are not yet known. Root's is the same everywhere.
-    fn learn_users(&mut self, mut ids: HashSet<Uid>) -> Result<()> {
-        ids.retain(|id| !id.is_root() && !self.memory.user_names.contains_key(id));
-        // A user with no name, or whose lookup blocks, goes by number and is not asked for again.
-        let numbers = ids.iter().map(|&id| (id, id.to_string()));
-        self.memory.user_names.extend(numbers);
-        for (id, name) in self.reader.user_names(ids)? {
-            self.memory.user_names.insert(id, printable(&name));
+        let found = self.reader.user_names(unknown)?;
+        names.extend(found.into_iter().map(|(id, name)| (id, printable(&name))));
+        for user in users {
+            user.name.clone_from(&names[&user.id]);
         }
         Ok(())
     }
+}
 
-    /// A user that `learn_users` has seen.
-    fn user(&self, id: Uid) -> User {
-        let name = self
-            .memory
-            .user_names
-            .get(&id)
-            .map_or("root", String::as_str);
-        User {
+/// What can be told of a process without waiting for it.
+fn unresponsive(pid: Pid) -> Option<Process> {
+    let status = sys::status(pid)?;
+    let (id, command) = (
+        Identity { pid, started: 0 },
+        Command::parse(None, &status.name, &[]),
+    );
+    Some(Process {
+        may_be_signalled: status.user == Uid::effective() || Uid::effective().is_root(),
+        is_unresponsive: true,
+        ..Process::new(
             id,
-            name: name.to_owned(),
-        }
-    }
+            status.parent,
+            status.user,
+            command,
+            Environment::default(),
+        )
+    })
 }

@@ -1,14 +1,13 @@
 //! Reads other processes without letting any of them hold gstop up.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::job::Progress;
-use super::workers::{Limits, Workers};
+use super::sys;
+use super::workers::{Limits, Progress, Workers};
 use crate::model::{Pid, Uid};
-use crate::sys;
 
 /// How long one read may take. The reference and two messages in `output` give this time.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -55,40 +54,25 @@ impl Reader {
         pids: impl IntoIterator<Item = Pid>,
         read: impl Fn(Pid, &Progress) -> Option<T> + Send + Sync + 'static,
     ) -> Result<Vec<T>> {
-        self.read_as_listed(part, pids.into_iter().map(Ok), read)
-    }
-
-    /// Does the same for a listing that is still being made, and may fail.
-    pub fn read_as_listed<T: Send + 'static>(
-        &mut self,
-        part: Part,
-        pids: impl Iterator<Item = Result<Pid>>,
-        read: impl Fn(Pid, &Progress) -> Option<T> + Send + Sync + 'static,
-    ) -> Result<Vec<T>> {
         let limits = self.limits();
-        let pids =
-            pids.filter(|pid| !matches!(pid, &Ok(pid) if self.given_up.contains_key(&(pid, part))));
-        let answers = self.workers.map(pids, limits, read)?;
+        let pids = pids
+            .into_iter()
+            .filter(|&pid| !self.has_given_up(pid, part));
+        let (found, given_up) = self.workers.map(pids.collect(), limits, read)?;
         let cause = if limits.patience == PATIENCE {
             Cause::Blocked
         } else {
             Cause::Hurried
         };
-        for pid in answers.unanswered {
-            self.given_up.insert((pid, part), cause);
-        }
-        Ok(answers.found)
+        self.given_up
+            .extend(given_up.into_iter().map(|pid| ((pid, part), cause)));
+        Ok(found)
     }
 
     /// The names of those users that have one. A directory server can block as a process can.
-    pub fn user_names(&mut self, users: HashSet<Uid>) -> Result<Vec<(Uid, String)>> {
-        let limits = self.limits();
-        Ok(self
-            .workers
-            .map(users.into_iter().map(Ok), limits, |user, _| {
-                Some((user, sys::user_name(user)?))
-            })?
-            .found)
+    pub fn user_names(&mut self, users: Vec<Uid>) -> Result<Vec<(Uid, String)>> {
+        let read = |user, _: &Progress| Some((user, sys::user_name(user)?));
+        Ok(self.workers.map(users, self.limits(), read)?.0)
     }
 
     /// Whether this part of the process is no longer read.

@@ -6,10 +6,12 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::reader::Part;
-use super::{Look, holders};
+use super::{Look, holders, sys};
 use crate::model::SocketState::{Bound, Established, Listening};
-use crate::model::{Pid, Process, Query, Snapshot, Socket, SocketId, overlaps, socket_ids};
-use crate::sys::{self, End};
+use crate::model::{
+    HolderRank, Pid, Process, Query, Snapshot, Socket, SocketId, overlaps, socket_ids,
+};
+use crate::sys::End;
 
 /// Whether a socket had closed before the snapshot could find its holder.
 pub fn socket_closed_during_scan(snapshot: &Snapshot, query: &Query) -> Result<bool> {
@@ -32,50 +34,45 @@ pub fn still_open(snapshot: &Snapshot, query: &Query) -> Result<BTreeSet<SocketI
 impl Look<'_> {
     /// Adds the ports' listeners and, for a port that has none, its connections and bound sockets.
     pub(super) fn add_sockets(&mut self) -> Result<()> {
-        if self.query.is_name_alone() {
-            return Ok(());
+        let no_filter = BTreeSet::new();
+        let wants_all = self.query.is_every_port() && self.query.any;
+        if wants_all || !self.ports.is_empty() {
+            let ports = if wants_all { &no_filter } else { &self.ports };
+            self.snapshot.sockets = sys::sockets(&[Listening], End::Local, ports)?;
         }
-        self.snapshot.sockets = sys::sockets(&[Listening], End::Local, &self.query.ports)?;
-        let listened = self
-            .snapshot
-            .sockets
-            .iter()
-            .map(|socket| socket.local.port())
-            .collect::<BTreeSet<_>>();
-        let mut unlistened = &self.query.ports - &listened;
+        let listened = BTreeSet::from_iter(
+            self.snapshot
+                .sockets
+                .iter()
+                .map(|socket| socket.local.port()),
+        );
+        let unlistened = &(&self.ports - &listened) - &self.memory.ports_without_connections;
+        self.ports.extend(listened);
         if !unlistened.is_empty() {
+            self.memory.lacked_listener |= self.is_first;
             self.snapshot.ephemeral_ports = sys::ephemeral_ports();
-        }
-        // The kernel walks all its sockets to find these, so a port that had none is left out.
-        if let Some(at_first) = &self.memory.unlistened {
-            unlistened.retain(|port| at_first.get(port) == Some(&true));
-        }
-        if !unlistened.is_empty() {
             self.snapshot.sockets.extend(other_sockets(&unlistened)?);
         }
-        let has_sockets = |port| (port, self.snapshot.sockets_on(port).next().is_some());
-        self.memory
-            .unlistened
-            .get_or_insert_with(|| unlistened.into_iter().map(has_sockets).collect());
         Ok(())
     }
 
     /// Finds the holders of the sockets, with their families.
     ///
-    /// Reading every process's descriptors is the costliest step, so the likely holders come first.
+    /// Reading every process's descriptors is the costliest step, so it goes rank by rank.
     pub(super) fn add_holders(&mut self) -> Result<()> {
         self.check_claimants()?;
         self.add_families()?;
-        if self.query.any {
-            // Any process may share a socket with the holder that is known.
-            let unsearched = &socket_ids(&self.snapshot.sockets) - &self.memory.sockets;
-            self.search(Self::everyone, unsearched)?;
+        let new_pids = Vec::from_iter(self.table.new_pids().clone());
+        self.search(new_pids, socket_ids(&self.snapshot.sockets))?;
+        for rank in [HolderRank::Java, HolderRank::Other] {
+            let wanted = self.unexplained(rank);
+            if !wanted.is_empty() {
+                self.memory
+                    .searched
+                    .extend(wanted.iter().map(|&socket| (socket, rank)));
+                self.search(self.suspects(rank), wanted)?;
+            }
         }
-        if !self.query.is_every_port() {
-            self.search(|look| look.jvms.clone(), self.unexplained())?;
-            self.search(Self::everyone, self.unexplained())?;
-        }
-        self.memory.sockets = socket_ids(&self.snapshot.sockets);
         self.add_families()
     }
 
@@ -92,7 +89,7 @@ impl Look<'_> {
         let known = socket_ids(&self.snapshot.sockets);
         let mut others = sys::sockets(&[Listening], End::Local, &BTreeSet::new())?;
         others.retain(|socket| {
-            !self.query.covers(socket.local.port()) && !known.contains(&socket.id)
+            !self.ports.contains(&socket.local.port()) && !known.contains(&socket.id)
         });
         self.check_for(processes, socket_ids(&others))?;
         others.retain(|socket| self.snapshot.holders(socket).next().is_some());
@@ -109,7 +106,10 @@ impl Look<'_> {
         let mut by_port = BTreeMap::<u16, Arc<BTreeSet<SocketId>>>::new();
         let mut questions = Vec::new();
         for process in self.snapshot.processes.values() {
-            if self.query.names(process) || self.memory.tracked_family.contains(&process.id) {
+            if self.query.names(process)
+                || self.memory.tracked_family.contains(&process.id)
+                || self.memory.holders.contains(&process.id.pid)
+            {
                 questions.push((Arc::clone(process), Arc::clone(&all)));
             } else if let Some(claim) = process.claim {
                 // Asking for its own port's sockets only lets the read stop once it has found them.
@@ -122,37 +122,42 @@ impl Look<'_> {
         self.record(questions)
     }
 
-    fn unexplained(&self) -> BTreeSet<SocketId> {
-        socket_ids(self.snapshot.unclaimed_sockets())
+    /// The sockets that may have a holder of this rank which counts, and has not been found.
+    fn unexplained(&self, rank: HolderRank) -> BTreeSet<SocketId> {
+        socket_ids(self.snapshot.sockets.iter().filter(|socket| {
+            let is_unsearched = !self.memory.searched.contains(&(socket.id, rank));
+            match self.query.best_rank(&self.snapshot, socket) {
+                _ if self.query.any && rank != HolderRank::Other => false,
+                Some(best) => is_unsearched && (self.query.any || best >= rank),
+                None => true,
+            }
+        }))
     }
 
-    /// Every process, the known holders first and then the newest, with the live thread of each
-    /// that has lost its main one.
-    fn everyone(&self) -> Vec<Pid> {
+    /// The processes that may have this rank: the known holders first, and then the newest.
+    fn suspects(&self, rank: HolderRank) -> Vec<Pid> {
         let holders = self.snapshot.holder_pids();
-        let first = self.select(|process| {
-            holders.contains(&process.id.pid) || process.live_thread != process.id.pid
+        let is_java_rank = rank == HolderRank::Java;
+        // One that has lost its main thread can be read only through another.
+        let described = self.select(|process| {
+            holders.contains(&process.id.pid) && !is_java_rank
+                || process.live_thread != process.id.pid
+                || process.command.is_started_as_java()
         });
-        first
-            .iter()
-            .map(|process| process.live_thread)
-            .chain(self.table.all().into_iter().rev())
-            .collect()
+        let others = if is_java_rank {
+            Vec::from_iter(self.memory.javas.clone())
+        } else {
+            self.table.all()
+        };
+        let threads = described.iter().map(|process| process.live_thread);
+        threads.chain(others.into_iter().rev()).collect()
     }
 
     /// Adds those of the suspects that hold one of the `wanted` sockets.
-    fn search(
-        &mut self,
-        suspects: fn(&Self) -> Vec<Pid>,
-        wanted: BTreeSet<SocketId>,
-    ) -> Result<()> {
-        if wanted.is_empty() {
-            return Ok(());
-        }
-        let suspects = suspects(self);
+    fn search(&mut self, suspects: Vec<Pid>, wanted: BTreeSet<SocketId>) -> Result<()> {
         let holders = holders::among(self.reader, suspects, wanted)?;
         self.add(holders.iter().copied())?;
-        // Read again now that each has its start tick, in case a PID has changed hands.
+        // Read again now that each has its start tick. An earlier read may be out of date.
         let holders = self.select(|process| holders.contains(&process.live_thread));
         for holder in &holders {
             self.checked.remove(&holder.id.pid);
@@ -184,7 +189,7 @@ impl Look<'_> {
             .reader
             .read_each(Part::Records, pids, move |pid, progress| {
                 let (thread, wanted) = &open[&pid];
-                Some((pid, sys::held_sockets(*thread, wanted, || progress.beat())))
+                Some((pid, sys::held_sockets(*thread, wanted, || progress.step())))
             })?;
         for (pid, held) in answers {
             match held {

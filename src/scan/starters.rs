@@ -5,9 +5,8 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 
 use super::reader::Part;
-use super::{Look, Purpose};
-use crate::model::{Kind, Stat, claim};
-use crate::sys;
+use super::{Look, sys};
+use crate::model::Stat;
 
 /// A script may have thousands of children, and only the last few can be young.
 const YOUNGEST_CHILDREN: usize = 32;
@@ -21,56 +20,33 @@ const SHUTDOWN_THREADS: &[&str] = &[
 ];
 
 impl Look<'_> {
-    /// Adds those processes, unless every port had a listener.
-    pub(super) fn add_starters(&mut self, is_first_look: bool) -> Result<()> {
-        let lacks_listener = self
-            .memory
-            .unlistened
-            .as_ref()
-            .is_some_and(|ports| !ports.is_empty());
-        if self.purpose == Purpose::List || !(lacks_listener || self.query.is_name_alone()) {
-            return Ok(());
-        }
+    /// Adds what shows whether a process is one, unless every port had a listener.
+    pub(super) fn add_starters(&mut self) -> Result<()> {
         // The shells wait for gstop, so they start nothing more.
-        if is_first_look {
+        if self.is_first && (self.memory.lacked_listener || self.query.is_name_alone()) {
             self.add_young_forks()?;
         }
-        if !lacks_listener {
+        if !self.memory.lacked_listener {
             return Ok(());
         }
-        self.add_hinted_jvms()?;
         let starters = self.select(|process| {
-            (process.command.kind == Kind::Jvm || self.query.names(process))
-                && !self.snapshot.is_self_or_ancestor(process)
+            self.query.concerns(&process.command, process.claim)
+                && process.declared_port().is_none()
+                && (process.command.runs_jvm() || self.query.names(process))
         });
         self.check(&starters)?;
         self.add_other_listeners(&starters)?;
 
-        let jvms = starters
-            .iter()
-            .filter(|process| process.command.kind == Kind::Jvm);
-        let closing =
-            self.reader
-                .read_each(Part::Records, jvms.map(|jvm| jvm.id.pid), |pid, _| {
-                    sys::thread_names(pid)
-                        .iter()
-                        .any(|name| SHUTDOWN_THREADS.contains(&name.as_str()))
-                        .then_some(pid)
-                })?;
+        let pids = starters.iter().map(|starter| starter.id.pid);
+        let closing = self.reader.read_each(Part::Records, pids, |pid, _| {
+            let is_shutdown_thread = |name: &String| SHUTDOWN_THREADS.contains(&name.as_str());
+            sys::thread_names(pid)
+                .iter()
+                .any(is_shutdown_thread)
+                .then_some(pid)
+        })?;
         self.snapshot.shutting_down.extend(closing);
         Ok(())
-    }
-
-    /// Adds the JVMs whose environment hints at one of the ports.
-    fn add_hinted_jvms(&mut self) -> Result<()> {
-        let query = self.query.clone();
-        let hinted = self
-            .reader
-            .read_each(Part::Memory, self.jvms.clone(), move |pid, _| {
-                let port = sys::with_environment(pid, claim::hinted_port).ok()??;
-                query.covers(port).then_some(pid)
-            })?;
-        self.add(hinted)
     }
 
     /// Adds what the calling shells have just started, even if it has already left its parent.

@@ -1,9 +1,9 @@
 //! Which processes are systemd services.
 
-use super::Look;
+use super::{Look, sys};
 use crate::model::programs::{self, Manager};
 use crate::model::{Pid, Process, Variable};
-use crate::sys::{self, Unit};
+use crate::sys::Unit;
 
 /// The table is not read at one instant, so a walk up it needs a bound.
 const MAX_DEPTH: usize = 100;
@@ -30,7 +30,7 @@ impl Look<'_> {
 /// An orphan of a cron or Jenkins job is a child of systemd too, in a unit that is not its own.
 fn is_whole_of(process: &Process, unit: &Unit) -> bool {
     // Then gstop is the unit's own ExecStop.
-    if unit.members.contains(&Pid::this()) {
+    if unit.members.contains(&sys::own_pid()) {
         return false;
     }
     let pid = process.id.pid;

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
 
+use super::sys;
 use crate::model::Pid;
-use crate::sys::{self, Entry};
+use crate::sys::Entry;
 
 /// A shell starts a pipeline or a background job just before gstop, so they lie this close to it.
 const NEIGHBOURS: usize = 32;
@@ -22,8 +23,7 @@ pub struct Table {
     /// The counters from just before the first listing, where the platform has them.
     mark: Option<Mark>,
     last_pid: Option<Pid>,
-    /// What the present look has to read. Absent at the first, which reads all.
-    fresh: Option<BTreeSet<Pid>>,
+    new_pids: BTreeSet<Pid>,
 }
 
 #[derive(Clone, Copy)]
@@ -57,44 +57,39 @@ impl Table {
     }
 
     /// The processes that a new look has to read: all at first, then those started since.
-    ///
-    /// The first listing is made as the caller goes through it, so that reading need not wait.
-    pub fn refresh(&mut self) -> Result<Box<dyn Iterator<Item = Result<Pid>> + '_>> {
+    pub fn refresh(&mut self) -> Result<Vec<Pid>> {
         let now = Mark::now();
         self.last_pid = now.map(|now| Pid::from_raw(now.last_pid));
         if self.is_unread() {
             self.mark = now;
-            return Ok(Box::new(list()?.map(|entry| {
-                let Entry { pid, stamp } = entry?;
-                self.first.insert(pid, stamp);
-                Ok(pid)
-            })));
+            self.first = list()?.map(|entry| (entry.pid, entry.stamp)).collect();
+            return Ok(self.all());
         }
-        let mut fresh = self.started_until(now)?;
-        // These may still have been on their way to `exec`.
-        fresh.extend(self.neighbours());
-        Ok(Box::new(self.fresh.insert(fresh).iter().copied().map(Ok)))
+        self.new_pids = self.started_until(now)?;
+        // The neighbours may still have been on their way to `exec`.
+        Ok(Vec::from_iter(
+            &self.new_pids | &BTreeSet::from_iter(self.neighbours()),
+        ))
     }
 
-    /// The processes that the last refresh gave.
-    pub fn fresh(&self) -> Vec<Pid> {
-        match &self.fresh {
-            Some(fresh) => fresh.iter().copied().collect(),
-            None => self.all(),
-        }
+    /// The PIDs that may have been handed out since the first look.
+    pub fn new_pids(&self) -> &BTreeSet<Pid> {
+        &self.new_pids
     }
 
     /// Every process, and some PIDs that no longer are one.
     pub fn all(&self) -> Vec<Pid> {
-        let fresh = self.fresh.iter().flatten();
-        let new = fresh.filter(|pid| !self.first.contains_key(pid));
+        let new = self
+            .new_pids
+            .iter()
+            .filter(|pid| !self.first.contains_key(pid));
         self.first.keys().chain(new).copied().collect()
     }
 
     /// The processes that were started just before or after gstop.
     pub fn neighbours(&self) -> Vec<Pid> {
-        let before = self.first.range(..Pid::this()).rev().take(NEIGHBOURS);
-        let after = self.first.range(Pid::this()..).take(NEIGHBOURS);
+        let before = self.first.range(..sys::own_pid()).rev().take(NEIGHBOURS);
+        let after = self.first.range(sys::own_pid()..).take(NEIGHBOURS);
         before.chain(after).map(|(&pid, _)| pid).collect()
     }
 
@@ -111,21 +106,17 @@ impl Table {
         {
             return Ok(pids.collect());
         }
-        let mut started = BTreeSet::new();
-        for entry in list()? {
-            let Entry { pid, stamp } = entry?;
-            if stamp.is_none() || self.first.get(&pid) != Some(&stamp) {
-                started.insert(pid);
-            }
-        }
-        Ok(started)
+        let started = list()?.filter(|entry| {
+            entry.stamp.is_none() || self.first.get(&entry.pid) != Some(&entry.stamp)
+        });
+        Ok(started.map(|entry| entry.pid).collect())
     }
 }
 
-fn list() -> Result<impl Iterator<Item = Result<Entry>>> {
-    const FAILURE: &str = "cannot list the processes";
-    let entries = sys::list().context(FAILURE)?;
-    Ok(entries.map(|entry| entry.context(FAILURE)))
+fn list() -> Result<impl Iterator<Item = Entry>> {
+    Ok(sys::list()
+        .context("cannot list the processes")?
+        .into_iter())
 }
 
 #[cfg(test)]

@@ -33,7 +33,11 @@ impl Recipient {
     /// Sends the polite signal, or SIGTERM if the process ignores that one.
     pub fn ask(&mut self, signal: Signal) -> nix::Result<Step> {
         let status = sys::status(self.subject.process.id.pid);
-        let ignores = |signal: Signal| status.as_ref().is_some_and(|status| status.ignores(signal));
+        let ignores = |signal: Signal| {
+            status
+                .as_ref()
+                .is_some_and(|status| status.signals.ignores(signal))
+        };
         let fallback = (ignores(signal) && !ignores(Signal::SIGTERM)).then_some(Signal::SIGTERM);
         self.send(fallback.unwrap_or(signal))?;
         // A suspended process runs no handler until it is continued.

@@ -36,7 +36,7 @@ pub use os::{
     shares_none, socket_count, sockets, standard_pipes, stat, status, systemd_unit, thread_names,
     with_command_line, with_environment,
 };
-pub use process::{Facts, ProcStat, Status, facts};
+pub use process::{ProcStat, SignalMasks, Status, describe};
 pub use table::{children, forks_so_far, has_child_lists, last_pid, list};
 
 use crate::model::{Pid, Uid};
@@ -84,4 +84,9 @@ pub fn prepare() -> Result<()> {
 /// A user's name. This may ask a directory server, and so may block.
 pub fn user_name(user: Uid) -> Option<String> {
     Some(User::from_uid(user).ok()??.name)
+}
+
+/// gstop's own PID.
+pub fn own_pid() -> Pid {
+    Pid::this()
 }

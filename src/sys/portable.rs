@@ -9,14 +9,13 @@ use super::Entry;
 use crate::model::Pid;
 
 /// Every process.
-pub fn list() -> io::Result<impl Iterator<Item = io::Result<Entry>>> {
+pub fn list() -> io::Result<Vec<Entry>> {
     let system = read(ProcessesToUpdate::All, ProcessRefreshKind::nothing())?;
     let pids = system
         .processes()
         .keys()
         .map(|pid| Pid::from_raw(pid.as_u32() as i32));
-    let entries = pids.map(|pid| Ok(Entry { pid, stamp: None }));
-    Ok(Vec::from_iter(entries).into_iter())
+    Ok(pids.map(|pid| Entry { pid, stamp: None }).collect())
 }
 
 /// The executable and the working folder of a process.

@@ -1,13 +1,15 @@
 //! What the kernel says about one process, in the same shape on every platform.
 
 use std::io;
-use std::path::PathBuf;
 
 use nix::errno::Errno;
 use nix::sys::signal::{Signal, kill};
 
 use super::{os, table};
-use crate::model::{Identity, Pid, Stat, Uid};
+use crate::model::{Command, Environment, Identity, Pid, Process, Stat, Uid};
+
+/// A JVM starts more threads than this, so the mappings of other processes need not be read.
+const MIN_JVM_THREADS: usize = 8;
 
 /// When a process began, and how much of it is left.
 pub struct ProcStat {
@@ -31,6 +33,12 @@ pub struct Status {
     pub inner_pid: Pid,
     pub user: Uid,
     pub group: u32,
+    pub signals: SignalMasks,
+}
+
+/// How a process takes each signal.
+#[derive(Default)]
+pub struct SignalMasks {
     pub(super) pending: u64,
     pub(super) blocked: u64,
     pub(super) ignored: u64,
@@ -39,7 +47,7 @@ pub struct Status {
     pub(super) is_init: bool,
 }
 
-impl Status {
+impl SignalMasks {
     /// Whether it has a handler for the signal.
     pub fn catches(&self, signal: Signal) -> bool {
         has(self.caught, signal)
@@ -61,45 +69,41 @@ fn has(mask: u64, signal: Signal) -> bool {
     mask >> (signal as i32 - 1) & 1 == 1
 }
 
-/// All that can be read of a process. What gstop may not read is empty.
-pub struct Facts {
-    pub proc_stat: ProcStat,
-    pub status: Status,
-    pub live_thread: Pid,
-    pub command_line: Vec<u8>,
-    pub environment: Vec<u8>,
-    pub executable: Option<PathBuf>,
-    pub folder: Option<PathBuf>,
-    pub in_other_network: bool,
-    pub may_be_signalled: bool,
-}
-
-/// Reads a process, and may block on it. `None` if it has gone, is hidden, or is only a thread.
-pub fn facts(pid: Pid) -> io::Result<Option<Facts>> {
+/// Reads a process, and may block on it. `None` if it has gone, is hidden, or runs no program.
+pub fn describe(pid: Pid) -> io::Result<Option<Process>> {
     let Some(status) = os::status(pid).filter(|status| status.process == pid) else {
         return Ok(None);
     };
     // If this start tick still holds when a handle is taken, so does all that is read after it.
     let proc_stat = match os::stat(pid) {
-        Ok(Some(proc_stat)) => proc_stat,
+        Ok(Some(proc_stat)) if !proc_stat.is_kernel_thread => proc_stat,
         Err(error) if error.kind() != io::ErrorKind::PermissionDenied => return Err(error),
         _ => return Ok(None),
     };
-    let live_thread = if proc_stat.has_lost_main_thread {
-        os::other_thread(pid).unwrap_or(pid)
-    } else {
-        pid
-    };
-    let (executable, folder) = table::executable_and_folder(live_thread);
-    Ok(Some(Facts {
-        command_line: os::with_command_line(live_thread, <[u8]>::to_vec)?,
-        environment: os::with_environment(live_thread, <[u8]>::to_vec)?,
+    let other_thread = proc_stat
+        .has_lost_main_thread
+        .then(|| os::other_thread(pid));
+    let live_thread = other_thread.flatten().unwrap_or(pid);
+    let (executable, working_folder) = table::executable_and_folder(live_thread);
+    let mut command = os::with_command_line(live_thread, |line| {
+        Command::parse(executable, &status.name, line)
+    })?;
+    command.embeds_jvm = !command.runs_jvm()
+        && proc_stat.threads >= MIN_JVM_THREADS
+        && os::mapped_files(live_thread).contains("libjvm.so");
+    let environment = os::with_environment(live_thread, Environment::parse)?;
+    Ok(Some(Process {
+        stat: proc_stat.stat,
+        working_folder,
+        live_thread,
         in_other_network: os::in_other_network(live_thread),
         may_be_signalled: kill(pid, None) != Err(Errno::EPERM),
-        proc_stat,
-        status,
-        live_thread,
-        executable,
-        folder,
+        ..Process::new(
+            proc_stat.id,
+            proc_stat.parent,
+            status.user,
+            command,
+            environment,
+        )
     }))
 }

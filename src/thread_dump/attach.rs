@@ -142,8 +142,8 @@ impl Jvm<'_> {
         if let Err(finding) = self.quit() {
             return finding;
         }
-        let taken =
-            self.poll(|| (!sys::status(self.pid)?.has_pending(Signal::SIGQUIT)).then_some(()));
+        let taken = self
+            .poll(|| (!sys::status(self.pid)?.signals.has_pending(Signal::SIGQUIT)).then_some(()));
         if will_print && taken.is_some() {
             Finding::InOwnLog
         } else {
@@ -152,7 +152,7 @@ impl Jvm<'_> {
     }
 
     fn quit(&self) -> Result<(), Finding> {
-        if !self.status.catches(Signal::SIGQUIT) {
+        if !self.status.signals.catches(Signal::SIGQUIT) {
             return Err(Finding::Unsafe);
         }
         self.handle

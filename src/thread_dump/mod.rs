@@ -17,7 +17,7 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
-use crate::model::{Identity, Kind, Process};
+use crate::model::{Identity, Process};
 use crate::report::{Diagnosis, Event, Fate, Finding, Step};
 
 /// How long the threads get to tidy up after the stop. One may hang on the target's file system.
@@ -55,7 +55,7 @@ impl Dumps {
             return;
         };
         let process = &subject.process;
-        if process.command.kind != Kind::Jvm {
+        if !process.command.runs_jvm() {
             return;
         }
         let mut state = self.state.lock().unwrap();

@@ -43,7 +43,7 @@ pub fn confirm(
             break;
         }
         sys::wait(&[], left.min(SETTLE_PERIOD).min(interval));
-        snapshot = scanner.look()?;
+        snapshot = scanner.full_look()?;
     }
     Ok(())
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::supervisors;
-use crate::model::{Identity, Kind, Process, Query, Selector, Snapshot, Socket, overlaps};
+use crate::model::{Identity, Process, Query, Selector, Snapshot, Socket, overlaps};
 use crate::plan::{Holding, Match, Plan, Reason, Role, Target};
 use crate::report::{Failure, Fate, PortReport, Remedy, Survivor};
 
@@ -71,7 +71,7 @@ fn survivor(target: &Target, selector: Selector) -> Survivor {
         Match::Claim(source) if source.declares() => true,
         Match::Name if selector == Selector::Program => true,
         // A hint is enough for a JVM that is shutting down.
-        Match::Claim(_) | Match::Name => process.command.kind == Kind::Jvm,
+        Match::Claim(_) | Match::Name => process.command.runs_jvm(),
         _ => false,
     };
     Survivor {
@@ -174,7 +174,7 @@ fn remedy(plan: &Plan, snapshot: &Snapshot, holder: &Arc<Process>) -> Remedy {
 /// The name that would make a JVM match. It is safer than `--any`, which stops whoever is there.
 fn name_to_give(holder: &Process) -> Option<String> {
     let name = holder.command.script_name()?;
-    (holder.command.kind == Kind::Jvm && holder.declared_port().is_none()).then(|| name.to_owned())
+    (holder.command.runs_jvm() && holder.declared_port().is_none()).then(|| name.to_owned())
 }
 
 fn came_back(plan: &Plan, snapshot: &Snapshot, process: &Arc<Process>, needs_any: bool) -> Failure {

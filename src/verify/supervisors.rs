@@ -49,7 +49,7 @@ pub fn supervisor(snapshot: &Snapshot, service: &Process, selector: Selector) ->
         Manager::Supervisord => supervisord_command(parent, child),
         Manager::Pm2 => pm2_name(child).map(|app| pm2_command(snapshot, parent, app)),
         Manager::Runit => parent
-            .folder
+            .working_folder
             .clone()
             .map(|folder| StopCommand::Runit { folder }),
         Manager::Forwarder => return None,
@@ -103,18 +103,13 @@ fn is_shell_script(snapshot: &Snapshot, process: &Process) -> bool {
     let command = &process.command;
     let is_subshell = snapshot
         .parent(process)
-        .is_some_and(|parent| parent.command.words == command.words);
+        .is_some_and(|parent| parent.command.words().eq(command.words()));
     command.kind == Kind::Shell && (command.has_operand() || is_subshell)
 }
 
 fn systemd_command(snapshot: &Snapshot, systemd: &Process, child: &Process) -> Option<StopCommand> {
     let unit = snapshot.units.get(&child.id.pid)?.clone();
-    if !systemd
-        .command
-        .arguments()
-        .iter()
-        .any(|argument| argument == "--user")
-    {
+    if !systemd.command.arguments().contains(&"--user") {
         return Some(StopCommand::Systemd { unit });
     }
     let usual = format!("/run/user/{}", systemd.user.id);
@@ -150,19 +145,18 @@ fn supervisord_command(supervisord: &Process, child: &Process) -> Option<StopCom
 /// supervisorctl reaches a supervisord that has its own configuration only through the same file.
 fn supervisord_config(supervisord: &Process) -> Option<PathBuf> {
     let arguments = supervisord.command.arguments();
-    let path =
-        arguments
-            .iter()
-            .enumerate()
-            .find_map(|(index, argument)| match argument.as_str() {
-                "-c" | "-nc" | "--configuration" => arguments.get(index + 1).map(String::as_str),
-                other => other
-                    .strip_prefix("--configuration=")
-                    .or_else(|| other.strip_prefix("-c")),
-            })?;
+    let path = arguments
+        .iter()
+        .enumerate()
+        .find_map(|(index, argument)| match *argument {
+            "-c" | "-nc" | "--configuration" => arguments.get(index + 1).copied(),
+            other => other
+                .strip_prefix("--configuration=")
+                .or_else(|| other.strip_prefix("-c")),
+        })?;
     Some(
         supervisord
-            .folder
+            .working_folder
             .as_deref()
             .unwrap_or(Path::new(""))
             .join(path),

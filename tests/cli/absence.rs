@@ -139,3 +139,18 @@ fn what_the_calling_script_has_just_forked_is_stopped() {
         }
     }
 }
+
+#[test]
+fn a_starting_jvm_with_its_port_in_json_on_the_command_line_is_listed_and_waited_for() {
+    let (folder, port) = (Folder::new(), Port::new());
+    let json = format!(r#"'--spring.application.json={{"server":{{"port":{port}}}}}'"#);
+    let arguments = format!("-jar a.jar {json} start-slowly listen={}", port.address());
+    let jvm = Started::new(&mut folder.program("java", arguments));
+    jvm.until_says("starting", 1);
+    assert_eq!(gstop("--list --json").listed(&port), [jvm.pid()]);
+    let waiting = start_gstop(&port);
+    waiting.until_says("may be starting", 1);
+    jvm.release();
+    waiting.finish().exits(0);
+    jvm.assert_stopped_gracefully();
+}

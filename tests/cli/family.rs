@@ -239,3 +239,13 @@ fn tree_takes_in_a_child_started_during_the_drain_and_kills_it_at_the_same_deadl
     assert_eq!(service.signals_to(job), ["SIGTERM"]);
     assert!(!is_alive(job));
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_fork_of_a_hinted_service_that_has_closed_its_listener_is_waited_for() {
+    let port = Port::new();
+    let arguments = format!("listen={} close workers-on-stop=1", port.address());
+    let master = with_variable(command(&STANDIN, arguments), "SERVER_PORT", &port);
+    assert_eq!(gstop(&port).exits(0).stdout.lines().count(), 2);
+    assert_eq!(master.logged("done").len(), 2);
+}

@@ -133,3 +133,13 @@ fn the_list_is_aligned_and_tells_what_needs_any() {
         .prints(r#"{"ports":[]}"#);
     processes.iter().for_each(Started::assert_untouched);
 }
+
+#[test]
+fn the_list_offers_no_batch_job_that_a_stop_would_spare() {
+    let (folder, port) = (Folder::new(), Port::new());
+    let batch = folder.start("java", format!("-Dserver.port={port} -jar batch.jar"));
+    assert_eq!(gstop("--list --json").listed(&port), [batch.pid()]);
+    let _app = standin(format!("listen={}", port.address()));
+    assert_eq!(gstop("--list --json").listed(&port), [0; 0]);
+    gstop(format!("-n --json {port}")).spares(batch.pid(), "bystander");
+}

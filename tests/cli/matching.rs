@@ -196,3 +196,16 @@ fn a_process_whose_main_thread_has_exited_is_found() {
         assert!(port.is_free() && service.logged("done") == [service.pid()]);
     }
 }
+
+#[test]
+fn a_jvms_argument_after_two_dashes_sets_no_port() {
+    let (folder, given, real) = (Folder::new(), Port::new(), Port::new());
+    let arguments = format!(
+        "-jar a.jar -- --server.port={given} listen={}",
+        real.address()
+    );
+    let service = with_variable(folder.program("java", arguments), "SERVER_PORT", &real);
+    gstop(&given).exits(1);
+    gstop(&real).exits(0);
+    service.assert_stopped_gracefully();
+}

@@ -99,3 +99,15 @@ fn a_program_of_the_name_that_comes_back_is_exit_3() {
         .exits(3)
         .says("came back");
 }
+
+#[test]
+fn a_program_that_was_started_through_a_link_in_a_folder_with_a_space_has_its_files_name() {
+    let (folder, port) = (Folder::new(), Port::new());
+    let (name, link) = (format!("orders{port}"), folder.path("my apps/current"));
+    std::fs::create_dir(folder.path("my apps")).unwrap();
+    std::os::unix::fs::symlink(folder.copy(&STANDIN, &name), &link).unwrap();
+    let service = Started::new(&mut command(&link, port.served())).ready(1);
+    gstop(format!("--list {port}")).prints(&name);
+    gstop(format!("--name {name}")).exits(0);
+    service.assert_stopped_gracefully();
+}

@@ -265,3 +265,22 @@ fn settle_watches_each_port_to_the_end() {
         2
     );
 }
+
+#[test]
+fn settle_sees_an_old_script_turn_into_the_service() {
+    let (folder, port) = (Folder::new(), Port::new());
+    let go = folder.path("go");
+    let script = Started::new(&mut bash(format!(
+        "until [ -e {go} ]; do sleep 0.05; done; exec $STANDIN --server.port={port}"
+    )));
+    // Far from gstop in the table, so that only a full look reads it again.
+    let _padding = standin("workers=40").ready(41);
+    let _old = standin(port.served());
+    let waiting = start_gstop(format!("--settle 20 {port}"));
+    waiting.until_says("stopped", 1);
+    folder.write("go", "");
+    waiting
+        .finish()
+        .exits(3)
+        .says(format!("came back as standin (PID {})", script.pid()));
+}

@@ -23,6 +23,8 @@ sources! {
     variable: "SERVER_PORT=$P exec java -jar $JAR", "";
     variable_in_lower_case_beside_jmx: "server_port=$P exec java -Dcom.sun.management.jmxremote -jar $JAR", "";
     application_yml: "echo server.port: $P > application.yml; cp $JAR app$P.jar; exec java -jar app$P.jar", "--name app$P.jar";
+    jpackage: "mkdir in && cp $JAR in && jpackage -t app-image -n Shop -i in --main-jar app.jar \
+        --runtime-image $(dirname $(dirname $(readlink -f $(command -v java)))) && SERVER_PORT=$P exec Shop/bin/Shop", "";
     maven: "exec mvn -B -f ${JAR%/target/*} spring-boot:run -Dspring-boot.run.workingDirectory=$PWD \
         -Dspring-boot.run.arguments=--server.port=$P", "";
 }
@@ -40,7 +42,7 @@ fn is_found_in_every_state(script: &str, flags: &str) {
     stopping
         .finish()
         .exits(0)
-        .prints("stopped java")
+        .prints("stopped ")
         .never_says("warning");
     app.process.finish().prints("hook finished");
 
@@ -60,7 +62,7 @@ fn is_found_in_every_state(script: &str, flags: &str) {
     stopping.until_says(" (PID ", 1);
     assert!(stopping.is_running());
     app.folder.write("go", "");
-    stopping.finish().exits(0).prints("stopped java");
+    stopping.finish().exits(0).prints("stopped ");
     assert!(app.process.stdout().contains("hook finished"));
 }
 
@@ -82,7 +84,7 @@ fn maven_is_waited_for_until_its_app_appears() {
 fn of_two_deploys_in_a_row_the_second_serves() {
     let app = App::new(
         r#"echo 'set -e; gstop --if-running $P; SERVER_PORT=$P nohup java -jar $JAR > $1 &' > deploy.sh
-        bash deploy.sh old.log && bash deploy.sh new.log && tail -f new.log"#,
+        bash deploy.sh old.log && bash deploy.sh new.log && tail -F new.log"#,
     );
     assert!(
         std::fs::read_to_string(app.folder.path("old.log"))

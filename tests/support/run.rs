@@ -81,6 +81,17 @@ impl Run {
             .collect()
     }
 
+    /// The processes that a list has for a port.
+    #[track_caller]
+    pub fn listed(&self, port: &super::Port) -> Vec<i32> {
+        let entries = self.json()["ports"].as_array().unwrap().clone();
+        let own = entries.iter().filter(|entry| entry["port"] == port.number);
+        let processes = own.flat_map(|entry| entry["processes"].as_array().unwrap());
+        processes
+            .map(|process| process["pid"].as_i64().unwrap() as i32)
+            .collect()
+    }
+
     /// The reason for which the first port's plan spares `pid`.
     #[track_caller]
     pub fn spares(self, pid: i32, reason: &str) -> Self {

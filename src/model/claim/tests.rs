@@ -24,6 +24,8 @@ fn spellings_that_declare_8080() {
         "java|-cp|lib|--add-opens|a/b=c|@options|-Dserver.port=8080|Main",
         "/opt/my jdk/bin/java|-Dserver.port=8080|Main",
         "python|streamlit|run|--server.port|8080",
+        "perl|-e|sleep|--|--server.port=8080",
+        "jsvc.exec|-user|shop|-Dserver.port=8080|Main",
         "orders: master --server.port=8080",
         "/usr/bin/java -Dserver.port=8080 -jar a.jar",
     ] {
@@ -50,6 +52,7 @@ fn spellings_that_declare_nothing() {
         "app|--server.port=8080 --debug",
         "app|--server.ports|8080",
         "app|--server.port",
+        "java|-jar|a.jar|--|--server.port=8080",
     ] {
         assert_eq!(port(line), None, "{line}");
     }
@@ -95,9 +98,8 @@ fn spellings_that_hint_at_8080() {
             source: Source::Environment,
         };
         assert_eq!(command_claim("app", variables), Some(hint), "{variables}");
-        assert!(may_hint(variables.as_bytes()));
     }
-    assert!(!may_hint(b"PATH=/usr/bin\0NAME_SERVER=a"));
+
     let overridden = r#"java|-Dserver.port=1|-Dspring.application.json={"server.port":8080}|Main"#;
     assert_eq!(port(overridden), Some(8080));
 }
@@ -111,7 +113,7 @@ fn a_build_tool_carries_the_port_inside_an_argument() {
         ("--management.server.port=8080", false),
     ] {
         assert_eq!(
-            is_carried(&command(&format!("java|Tool|{argument}")), 8080),
+            carried_ports(&command(&format!("java|Tool|{argument}"))).any(|port| port == 8080),
             carries,
             "{argument}"
         );
@@ -119,20 +121,24 @@ fn a_build_tool_carries_the_port_inside_an_argument() {
 }
 
 #[test]
-fn on_any_bytes_the_thin_test_finds_every_claim_and_the_name_is_printable() {
-    let pieces = "\0|\0| |java\0|sh\0|python\0|-o|-|\0-cp\0|\0-Dserver.port=|\0--SERVER.port|\0--server.port=|80\0|80|0x|+|\r|é";
+fn on_any_bytes_the_command_line_alone_shows_every_claim_and_the_name_is_printable() {
+    let pieces = "\0|\0| |java\0|sh\0|python\0|-o|-|\0--\0|\0-cp\0|\0-Dserver.port=|\0--SERVER.port|\0--server.port=|80\0|80|0x|+|\r|é";
     let pieces = pieces.split('|').collect::<Vec<_>>();
+    let claim = |command: &Command| Claim::of(command, &Environment::default());
     let mut claims = 0;
     for seed in 0..20_000 {
         let bytes = noise(seed, &pieces);
-        let command = Command::parse(None, "app", &bytes);
+        let executable = ["/bin/app", "/bin/java", "/bin/sh"][seed as usize % 3];
+        let mut command = Command::parse(Some(executable.into()), "app", &bytes);
+        command.embeds_jvm = seed % 5 == 0;
         assert!(
             !command.short_name().contains(char::is_control),
             "{command:?}"
         );
-        if let Some(claim) = Claim::of(&command, &Environment::default()) {
+        if let Some(real) = claim(&command) {
+            let glance = Command::parse(None, "", &bytes);
             assert!(
-                mentions(&bytes).any(|port| port == claim.port),
+                glance.could_pass(|guess| claim(guess) == Some(real)),
                 "{command:?}"
             );
             claims += 1;

@@ -1,5 +1,5 @@
 use super::*;
-use crate::testing::{command, lines_with_a_secret};
+use crate::testing::{command, command_of, lines_with_a_secret};
 
 #[test]
 fn short_names_hold_the_script_and_no_other_argument() {
@@ -59,8 +59,8 @@ fn short_names_hold_the_script_and_no_other_argument() {
 #[test]
 fn the_value_of_an_option_is_never_in_the_short_name() {
     let mut named = 0;
-    for words in lines_with_a_secret(20_000) {
-        let command = Command::new(None, "", words);
+    for line in lines_with_a_secret(20_000) {
+        let command = command_of("", &line);
         assert!(!command.short_name().contains("SECRET"), "{command:?}");
         named += usize::from(command.script_name().is_some());
     }
@@ -75,10 +75,10 @@ fn a_title_that_is_no_plain_word_gives_way_to_the_executable() {
         "/bin/app token=a/secret",
         "\x1b[2J",
     ] {
-        let command = Command::new(Some("/bin/app".into()), "app", vec![title.into()]);
+        let command = command_of("/bin/app", title);
         assert_eq!(command.short_name(), "app");
     }
-    let unreadable = Command::new(None, "db://u:secret@h", vec!["db://u:secret@h".into()]);
+    let unreadable = Command::parse(None, "db://u:secret@h", b"db://u:secret@h");
     assert_eq!(unreadable.short_name(), "?");
 }
 
@@ -152,13 +152,7 @@ fn each_language_steps_over_its_own_options_and_stops_at_inline_code() {
 
 #[test]
 fn the_executable_counts_for_more_than_the_name_that_it_was_started_by() {
-    let started = |executable: &str, name: &str| {
-        Command::new(
-            Some(executable.into()),
-            "",
-            vec![name.into(), "Main".into()],
-        )
-    };
+    let started = |executable: &str, name: &str| command_of(executable, &format!("{name}|Main"));
     assert!(!started("/r1/app", "app").same_executable(&started("/r2/app", "app")));
     assert!(started("/r1/app", "master").same_executable(&started("/r1/app", "worker")));
     assert_eq!(

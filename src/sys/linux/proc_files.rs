@@ -15,6 +15,7 @@ use rustix::buffer::spare_capacity;
 use rustix::fs::Dir;
 
 use crate::model::Pid;
+use crate::sys::Entry;
 
 const PAGE_SIZE: usize = 4096;
 
@@ -99,27 +100,24 @@ pub fn pids(list: &[u8]) -> impl Iterator<Item = Pid> {
         .map(Pid::from_raw)
 }
 
-/// The entries of a folder under `/proc` that are named by a PID, each with its inode.
-pub fn pid_entries(
-    path: Arguments<'_>,
-) -> io::Result<impl Iterator<Item = io::Result<(Pid, u64)>> + use<>> {
-    let entries = Dir::new(open(path)?)?.map(|entry| {
+/// The entries of a folder under `/proc` that are named by a PID, with their inodes as stamps.
+pub fn pid_entries(path: Arguments<'_>) -> io::Result<Vec<Entry>> {
+    let mut entries = Vec::new();
+    for entry in Dir::new(open(path)?)? {
         let entry = entry?;
         let pid = number(entry.file_name().to_bytes()).map(Pid::from_raw);
-        Ok(pid.map(|pid| (pid, entry.ino())))
-    });
-    Ok(entries.filter_map(Result::transpose))
+        entries.extend(pid.map(|pid| Entry {
+            pid,
+            stamp: Some(entry.ino()),
+        }));
+    }
+    Ok(entries)
 }
 
 /// The IDs of a process's threads: none if it has gone.
 pub fn threads(pid: Pid) -> Vec<Pid> {
-    let Ok(entries) = pid_entries(format_args!("{pid}/task")) else {
-        return Vec::new();
-    };
-    entries
-        .map_while(Result::ok)
-        .map(|(thread, _)| thread)
-        .collect()
+    let entries = pid_entries(format_args!("{pid}/task")).unwrap_or_default();
+    entries.into_iter().map(|entry| entry.pid).collect()
 }
 
 /// The error of a call that only rustix has, as the rest of gstop takes it.

@@ -15,7 +15,7 @@ use procfs::{FromRead, ProcResult};
 
 use super::proc_files;
 use crate::model::{Identity, Pid, Stat, Uid};
-use crate::sys::{ProcStat, Status, Unit};
+use crate::sys::{ProcStat, SignalMasks, Status, Unit};
 
 /// `USER_HZ` is 100 on every architecture that Rust runs on.
 const MILLISECONDS_A_TICK: u64 = 10;
@@ -89,11 +89,13 @@ fn parse_status(text: &str) -> Option<Status> {
         inner_pid,
         user: Uid::from_raw(effective_id("Uid:")?),
         group: effective_id("Gid:")?,
-        pending: mask("ShdPnd:").unwrap_or(0),
-        blocked: mask("SigBlk:").unwrap_or(0),
-        ignored: mask("SigIgn:").unwrap_or(0),
-        caught: caught.unwrap_or(0),
-        is_init: inner_pid.as_raw() == 1 && caught.is_some(),
+        signals: SignalMasks {
+            pending: mask("ShdPnd:").unwrap_or(0),
+            blocked: mask("SigBlk:").unwrap_or(0),
+            ignored: mask("SigIgn:").unwrap_or(0),
+            caught: caught.unwrap_or(0),
+            is_init: inner_pid.as_raw() == 1 && caught.is_some(),
+        },
     })
 }
 

@@ -11,14 +11,8 @@ use super::os::proc_files;
 use crate::model::Pid;
 
 /// Every process. A reused PID gets a folder with a new inode, which is the stamp.
-pub fn list() -> io::Result<impl Iterator<Item = io::Result<Entry>>> {
-    let entries = proc_files::pid_entries(format_args!("."))?;
-    Ok(entries.map(|entry| {
-        entry.map(|(pid, inode)| Entry {
-            pid,
-            stamp: Some(inode),
-        })
-    }))
+pub fn list() -> io::Result<Vec<Entry>> {
+    proc_files::pid_entries(format_args!("."))
 }
 
 /// The executable and the working folder of a process.

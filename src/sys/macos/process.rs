@@ -9,7 +9,7 @@ use nix::libc::{self, proc_bsdinfo};
 
 use crate::model::{Identity, Pid, Stat, Uid};
 use crate::sys::macos_formats::split_arguments;
-use crate::sys::{ProcStat, Status};
+use crate::sys::{ProcStat, SignalMasks, Status};
 
 /// From sys/proc_info.h: the process has called `exec`.
 const PROC_FLAG_EXEC: u32 = 0x4000;
@@ -51,11 +51,7 @@ pub fn status(pid: Pid) -> Option<Status> {
         inner_pid: pid,
         user: Uid::from_raw(info.pbi_uid),
         group: info.pbi_gid,
-        pending: 0,
-        blocked: 0,
-        ignored: 0,
-        caught: 0,
-        is_init: false,
+        signals: SignalMasks::default(),
     })
 }
 

@@ -23,7 +23,7 @@ _gstop() {
 
     case "${cmd}" in
         gstop)
-            opts="-t -s -n -a -l -q -v -h -V --name --timeout --interval --signal --no-kill --fail-on-kill --if-running --dry-run --any --tree --settle --dump --list --json --quiet --verbose --generate --help --version"
+            opts="-t -s -n -a -l -q -v -h -V --name --dir --pid --pidfile --timeout --interval --signal --no-kill --fail-on-kill --if-running --dry-run --any --tree --settle --dump --list --json --quiet --verbose --generate --help --version"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 1 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -33,6 +33,35 @@ _gstop() {
                     COMPREPLY=("${cur}")
                     if [[ "${BASH_VERSINFO[0]}" -ge 4 ]]; then
                         compopt -o nospace
+                    fi
+                    return 0
+                    ;;
+                --dir)
+                    COMPREPLY=()
+                    if [[ "${BASH_VERSINFO[0]}" -ge 4 ]]; then
+                        compopt -o plusdirs
+                    fi
+                    return 0
+                    ;;
+                --pid)
+                    COMPREPLY=("${cur}")
+                    if [[ "${BASH_VERSINFO[0]}" -ge 4 ]]; then
+                        compopt -o nospace
+                    fi
+                    return 0
+                    ;;
+                --pidfile)
+                    local oldifs
+                    if [ -n "${IFS+x}" ]; then
+                        oldifs="$IFS"
+                    fi
+                    IFS=$'\n'
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    if [ -n "${oldifs+x}" ]; then
+                        IFS="$oldifs"
+                    fi
+                    if [[ "${BASH_VERSINFO[0]}" -ge 4 ]]; then
+                        compopt -o filenames
                     fi
                     return 0
                     ;;
@@ -110,6 +139,7 @@ _gstop_names() {
     local filter=--any port name
     if [[ -n $1 ]]; then filter="--name=$1*"; fi
     while read -r port _ _ _ _ _ name; do
+        name=${name%%  *}
         name=${name#* }
         # Another process chose this text, and bash would put it on the line unquoted.
         if [[ $port != PORT && $name == "$1"* && $name =~ ^[[:alnum:]._+-]+$ ]]; then COMPREPLY+=("$name"); fi
@@ -128,9 +158,12 @@ _gstop_live() {
     local word="${COMP_WORDS[COMP_CWORD]}" previous="${COMP_WORDS[COMP_CWORD-1]}" source=_gstop_ports
     if [[ $word == = ]]; then word=''; fi
     if [[ $previous == = ]]; then previous="${COMP_WORDS[COMP_CWORD-2]}"; fi
-    if [[ $previous == --name ]]; then
+    if [[ $previous == --name && $word == */* ]]; then
+        COMPREPLY=()
+        return
+    elif [[ $previous == --name ]]; then
         source=_gstop_names
-    elif [[ $word == -* || $previous =~ ^(--name|-t|--timeout|--interval|-s|--signal|--settle|--dump|--generate)$ ]]; then
+    elif [[ $word == -* || $previous =~ ^(--name|--dir|--pid|--pidfile|-t|--timeout|--interval|-s|--signal|--settle|--dump|--generate)$ ]]; then
         _gstop "$@"
         return
     fi

@@ -1,4 +1,7 @@
-complete -c gstop -l name -d 'Stop only the program of this name' -r -f
+complete -c gstop -l name -d 'Stop only the program of this name or path' -r -f
+complete -c gstop -l dir -d 'With --name, only the programs in this folder or under it' -r -f -a "(__fish_complete_directories)"
+complete -c gstop -l pid -d 'Stop this process' -r -f
+complete -c gstop -l pidfile -d 'Stop the process whose PID is in this file' -r -F
 complete -c gstop -s t -l timeout -d 'Time from the polite signal to SIGKILL [default: 90s]' -r -f
 complete -c gstop -l interval -d 'Longest time between two checks [default: 1s]' -r -f
 complete -c gstop -s s -l signal -d 'The polite signal [default: TERM, and QUIT for nginx]' -r -f
@@ -24,15 +27,19 @@ complete -c gstop -s V -l version -d 'Print version'
 function __gstop_ports
     set -l any
     __fish_contains_opt -s a any name; and set any --any
-    gstop --list $any 2>/dev/null | string replace --regex --filter '^(\d+)(?: +\S+){5} +' '$1\t'
+    gstop --list $any 2>/dev/null | string replace --regex --filter '^(\d+)(?: +\S+){5} +(.+?)  .*' '$1\t$2'
 end
 complete -c gstop -f -a '(__gstop_ports)'
 
 # With nothing typed, the names of the services on a port; else of all that start with the word.
 function __gstop_names
     set -l word (commandline --current-token | string replace --regex -- '^--name=' '')
+    if string match --quiet -- '*/*' $word
+        __fish_complete_path $word
+        return
+    end
     set -l filter --any
     test -n "$word"; and set filter "--name=$word*"
-    gstop --list $filter 2>/dev/null | string replace --regex --filter '^[\d-]+(?: +\S+){5} +(?:\S+ )?([^?].*)' '$1'
+    gstop --list $filter 2>/dev/null | string replace --regex --filter '^[\d-]+(?: +\S+){5} +(?:\S+ )?([^? ].*?)  .*' '$1'
 end
 complete -c gstop -l name -x -a '(__gstop_names)'

@@ -2,7 +2,8 @@
 #
 #   ansible-playbook -i inventory rolling-stop.yml -e gstop_port=8080 -e gstop_binary=./gstop
 #
-# Set gstop_port, gstop_name or both, and gstop_timeout to change the 90 s, here or in the inventory.
+# Pick the service with gstop_port, gstop_name, gstop_dir, gstop_pid and gstop_pidfile, and change the
+# 90 s with gstop_timeout, here or in the inventory.
 # Add --become if the service is another user's, and --check to see what would be stopped.
 - name: Stop the service, one host at a time
   hosts: all
@@ -33,10 +34,13 @@
 
         - name: Run gstop
           ansible.builtin.command:
-            argv: "{{ [folder.path ~ '/gstop'] + options + by_name + by_port + mode }}"
+            argv: "{{ [folder.path ~ '/gstop'] + options + by_name + by_dir + by_pid + by_pidfile + by_port + mode }}"
           vars:
             options: [--json, --if-running, --fail-on-kill, --timeout, "{{ gstop_timeout | default('90s') }}"]
             by_name: "{{ ['--name', gstop_name] if gstop_name | default('') else [] }}"
+            by_dir: "{{ ['--dir', gstop_dir] if gstop_dir | default('') else [] }}"
+            by_pid: "{{ ['--pid', gstop_pid | string] if gstop_pid | default('') else [] }}"
+            by_pidfile: "{{ ['--pidfile', gstop_pidfile] if gstop_pidfile | default('') else [] }}"
             by_port: "{{ [gstop_port | string] if gstop_port | default('') else [] }}"
             mode: "{{ ['--dry-run'] if ansible_check_mode else [] }}"
             ports: "{{ (stop.stdout | from_json).ports if stop.stdout | default('') else [] }}"

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 
 use crate::cli::{Job, Settings, Verbosity};
-use crate::model::{Policy, Polite, Snapshot};
+use crate::model::{Policy, Polite, Query, Snapshot};
 use crate::plan::{Phase, Plan};
 use crate::report::{Emit, Event, Failure, PortReport, Report, TickRate};
 use crate::scan::{Extras, Scanner};
@@ -25,11 +25,13 @@ struct Run<'a> {
     scanner: Scanner<'a>,
     /// Filled as the job goes on, so that an error at the last look does not lose what was stopped.
     reports: Vec<PortReport>,
+    any_shows_more: bool,
 }
 
 /// Does the job. A wait sends ticks at `tick_rate`.
 pub fn execute(settings: &Settings, tick_rate: Option<TickRate>, emit: &Emit) -> Report {
     let extras = Extras {
+        memory: settings.json || settings.job == Job::List,
         all_clients: settings.job != Job::List && settings.verbosity == Verbosity::Verbose,
     };
     let scanner = Scanner::new(&settings.query, extras);
@@ -39,6 +41,7 @@ pub fn execute(settings: &Settings, tick_rate: Option<TickRate>, emit: &Emit) ->
         emit,
         scanner,
         reports: Vec::new(),
+        any_shows_more: false,
     };
     let result = match settings.job {
         Job::List => run.list(),
@@ -50,9 +53,17 @@ pub fn execute(settings: &Settings, tick_rate: Option<TickRate>, emit: &Emit) ->
 
 impl Run<'_> {
     fn list(&mut self) -> Result<()> {
-        let plans = Plan::for_each_selector(&self.scanner.look()?, &self.settings.query);
-        self.reports
-            .extend(plans.into_iter().map(|plan| plan.listed().into()));
+        let query = &self.settings.query;
+        let plans = Plan::list(&self.scanner.look()?, query);
+        if plans.is_empty() && !query.any && !query.picks_program() {
+            let wider = Query {
+                any: true,
+                ..query.clone()
+            };
+            let snapshot = Scanner::new(&wider, Extras::default()).look()?;
+            self.any_shows_more = !Plan::list(&snapshot, &wider).is_empty();
+        }
+        self.reports.extend(plans.into_iter().map(PortReport::from));
         Ok(())
     }
 
@@ -100,6 +111,9 @@ impl Run<'_> {
         }
         self.reports
             .extend(search.into_idle().into_iter().map(PortReport::from));
+        for report in &mut self.reports {
+            report.failures.extend(obstacles::refusals(&report.plan));
+        }
         last_look::confirm(
             &mut self.reports,
             &mut self.scanner,
@@ -179,6 +193,7 @@ impl Run<'_> {
             ports: self.reports,
             error,
             interrupted_by,
+            any_shows_more: self.any_shows_more,
             unresponsive: self.scanner.unresponsive(),
         }
     }

@@ -26,6 +26,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 use std::sync::Arc;
 
+use anyhow::Context;
 use cli::{Job, Request, Settings};
 use output::Output;
 use report::{Emit, Event, Outcome, Report};
@@ -49,7 +50,7 @@ fn main() -> ExitCode {
             let written = cli::generate(artifact, &mut io::stdout());
             status_of_writing(written.and_then(|()| io::stdout().flush()))
         }
-        Ok(Request::Run(settings)) => run(&settings),
+        Ok(Request::Run(settings)) => run(*settings),
         Err(error) => {
             output::bad_usage(&format!("{error:#}"), cli::mentions_json());
             Status::Usage
@@ -58,11 +59,14 @@ fn main() -> ExitCode {
     ExitCode::from(status as u8)
 }
 
-fn run(settings: &Settings) -> Status {
-    if let Err(error) = interrupts::install() {
-        output::cannot_start(&error, settings.json);
+fn run(mut settings: Settings) -> Status {
+    // In this order, so that Ctrl-C still ends a read of the PID file that hangs.
+    let identified = settings.query.pid.as_mut().map_or(Ok(()), scan::identify);
+    if let Err(error) = identified.and_then(|()| interrupts::install().context("cannot start")) {
+        output::fatal(&format!("{error:#}"), settings.json);
         return Status::NotStopped;
     }
+    let settings = &settings;
     let output = Output::start(settings);
     let dumps = Arc::new(Dumps::new(settings.dump_folder.clone()));
     let (events, listener) = (output.events(), Arc::clone(&dumps));

@@ -49,6 +49,7 @@ impl Host {
             Uid::from_raw(0),
             command,
             environment,
+            Some("/srv".into()),
         );
         process.user = user(0);
         process.stat.uptime = Duration::from_secs(3600);
@@ -109,7 +110,11 @@ impl Host {
 
     /// The plan for gstop's arguments.
     pub fn plan(&self, arguments: &str) -> Plan {
-        Plan::for_each_selector(&self.snapshot, &settings(arguments).query).remove(0)
+        let mut query = settings(arguments).query;
+        if let Some(choice) = &mut query.pid {
+            choice.id = choice.pid.map(|pid| identity(pid.as_raw()));
+        }
+        Plan::for_each_selector(&self.snapshot, &query).remove(0)
     }
 }
 
@@ -171,7 +176,7 @@ const OPTIONS: &[(&str, &str, &str)] = &[
     ("ruby", "-e -I -r -C -E -F -Z --encoding --new", "a.rb"),
     ("perl", "-e -le -E -I -M -F -Z --new", "a.pl"),
     ("php", "-r -d -c -S -B -R -z --define --run --process-code --new", "a.php -f|a.php --file=a.php --"),
-    ("bash", "-c -lc -o -euo -O -Z --rcfile --new", "a.sh -s -"),
+    ("bash", "-c -lc -o -euo -O -Z --rcfile --new", "a.sh -s -|a.sh"),
     ("fish", "-c -C -d -f --command --init-command --features --new", "a.fish"),
 ];
 

@@ -4,6 +4,7 @@ _gstop_names() {
     local filter=--any port name
     if [[ -n $1 ]]; then filter="--name=$1*"; fi
     while read -r port _ _ _ _ _ name; do
+        name=${name%%  *}
         name=${name#* }
         # Another process chose this text, and bash would put it on the line unquoted.
         if [[ $port != PORT && $name == "$1"* && $name =~ ^[[:alnum:]._+-]+$ ]]; then COMPREPLY+=("$name"); fi
@@ -22,7 +23,10 @@ _gstop_live() {
     local word="${COMP_WORDS[COMP_CWORD]}" previous="${COMP_WORDS[COMP_CWORD-1]}" source=_gstop_ports
     if [[ $word == = ]]; then word=''; fi
     if [[ $previous == = ]]; then previous="${COMP_WORDS[COMP_CWORD-2]}"; fi
-    if [[ $previous == --name ]]; then
+    if [[ $previous == --name && $word == */* ]]; then
+        COMPREPLY=()
+        return
+    elif [[ $previous == --name ]]; then
         source=_gstop_names
     elif [[ $word == -* || $previous =~ ^(VALUE_FLAGS)$ ]]; then
         _gstop "$@"

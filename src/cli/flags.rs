@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::{Parser, ValueEnum, ValueHint};
 
 use super::values::{self, PortList};
-use crate::model::{Name, Polite};
+use crate::model::{Name, Pid, Polite};
 
 /// A part of the text that ends both `--help` and the man page.
 pub struct Section {
@@ -42,6 +42,8 @@ pub const SECTIONS: [Section; 3] = [
             ("gstop --if-running 8080", "The same in a deploy script, where it may not run yet."),
             ("gstop --name orders.jar 8080", "Stop an app whose port is in application.yml."),
             ("gstop --name consumer.jar", "Stop an app that has no port."),
+            ("gstop --name /srv/a/app.jar", "Stop one of several copies."),
+            ("gstop --pidfile app.pid", "Stop the process in a PID file."),
             ("gstop --any 80", "Stop whatever listens on port 80."),
             ("gstop -n 8080-8090", "Show what would be stopped and spared, and why."),
             ("gstop --list --any", "List every service and listener."),
@@ -49,7 +51,9 @@ pub const SECTIONS: [Section; 3] = [
     },
 ];
 
-const USAGE: &str = "gstop [OPTIONS] <PORT>...\n       gstop [OPTIONS] --name <NAME> [PORT]...";
+const USAGE: &str = "gstop [OPTIONS] <PORT>...
+       gstop [OPTIONS] --name <NAME|PATH> [--dir <DIR>] [PORT]...
+       gstop [OPTIONS] --pid <PID> | --pidfile <FILE> [--name <NAME>] [PORT]...";
 /// The flags that are about a stop, and so mean nothing in a list.
 #[rustfmt::skip]
 const STOP_FLAGS: [&str; 10] = [
@@ -82,13 +86,33 @@ pub struct Flags {
     #[arg(value_name = "PORT", value_parser = values::port_list, allow_negative_numbers = true)]
     pub ports: Vec<PortList>,
 
-    /// Stop only the program of this name
+    /// Stop only the program of this name or path
     ///
-    /// The file name of a jar, war or script, a main class, or a native program. * stands for any
-    /// text, but not at the start: 'orders-*.jar'. With a port, the program need not declare it,
-    /// and no other program is stopped. Without one, every process of that name is stopped.
+    /// A jar, war or script, a main class, or a native program: orders.jar or /srv/a/orders.jar.
+    /// A * stands for any text, but not at the start: 'orders-*.jar'. With a port, the program need
+    /// not have --server.port. Without one, a name that runs from two folders stops neither.
     #[arg(long, value_hint = ValueHint::Other)]
     pub name: Vec<Name>,
+
+    /// With --name, only the programs in this folder or under it
+    ///
+    /// A program's folder is that of its jar, script or executable, or Tomcat's catalina.base.
+    #[arg(long, requires = "name", value_parser = values::path, value_hint = ValueHint::DirPath)]
+    pub dir: Vec<PathBuf>,
+
+    /// Stop this process
+    ///
+    /// A start script takes the server that it started along.
+    #[arg(long, value_parser = values::pid, conflicts_with = "pidfile")]
+    #[arg(allow_negative_numbers = true, value_hint = ValueHint::Other)]
+    pub pid: Vec<Pid>,
+
+    /// Stop the process whose PID is in this file
+    ///
+    /// A missing or empty file is "nothing runs". A file that is older than the process is exit 3,
+    /// unless --name confirms the program. The file is never changed.
+    #[arg(long, value_name = "FILE", value_parser = values::path, value_hint = ValueHint::FilePath)]
+    pub pidfile: Vec<PathBuf>,
 
     /// Time from the polite signal to SIGKILL [default: 90s]
     ///
@@ -165,7 +189,7 @@ pub struct Flags {
 
     /// List the services, on all ports or the given ones
     ///
-    /// With --any, plain listeners too. Sends nothing, and exits 0 even if the list is empty.
+    /// With --any, other listeners and JVMs too. Sends nothing, and exits 0 even if the list is empty.
     #[arg(short, long, conflicts_with_all = STOP_FLAGS)]
     pub list: bool,
 

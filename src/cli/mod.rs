@@ -2,6 +2,7 @@
 
 mod flags;
 mod generate;
+mod places;
 mod settings;
 mod values;
 
@@ -25,7 +26,7 @@ pub enum Request {
     /// The text of `--help` or `--version`.
     Help(clap::Error),
     Generate(Artifact),
-    Run(Settings),
+    Run(Box<Settings>),
 }
 
 /// Reads gstop's arguments and environment. An error is bad usage, and names its cause in one line.
@@ -39,7 +40,8 @@ pub fn parse() -> Result<Request> {
         }) => Ok(Request::Generate(artifact)),
         Ok(flags) => {
             let timeout = env::var_os("GSTOP_TIMEOUT").unwrap_or_default();
-            Settings::resolve(flags, &timeout.to_string_lossy()).map(Request::Run)
+            Settings::resolve(flags, &timeout.to_string_lossy())
+                .map(|settings| Request::Run(settings.into()))
         }
     }
 }

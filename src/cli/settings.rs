@@ -7,8 +7,8 @@ use anyhow::{Context, Result, ensure};
 use nix::sys::signal::Signal;
 
 use super::flags::Flags;
-use super::values;
-use crate::model::{Policy, Polite, Query};
+use super::{places, values};
+use crate::model::{PidChoice, PidFile, Policy, Polite, Query};
 
 /// The timeout without `--timeout` and `GSTOP_TIMEOUT`.
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(90);
@@ -71,13 +71,21 @@ impl Settings {
 }
 
 fn query(flags: &Flags) -> Result<Query> {
-    ensure!(
-        flags.name.len() <= 1,
-        "--name was given twice; run gstop once for each program"
-    );
+    let file = only(&flags.pidfile, "--pidfile")?.map(|path| PidChoice {
+        file: Some(PidFile {
+            path,
+            ..PidFile::default()
+        }),
+        ..PidChoice::default()
+    });
+    let folder = only(&flags.dir, "--dir")?.map(|path| places::of(&path));
     let query = Query {
         ports: values::all_ports(&flags.ports)?,
-        name: flags.name.first().cloned(),
+        name: only(&flags.name, "--name")?
+            .map(places::locate)
+            .transpose()?,
+        folder: folder.transpose()?,
+        pid: only(&flags.pid, "--pid")?.map(PidChoice::of).or(file),
         any: flags.any,
         tree: flags.tree,
     };
@@ -86,10 +94,19 @@ fn query(flags: &Flags) -> Result<Query> {
         "no port was given; gstop --list shows what runs"
     );
     ensure!(
-        !(query.any && query.is_name_alone()),
+        !(query.any && query.is_portless()),
         "--any is about a port's listeners; add the port, or leave --any out"
     );
     Ok(query)
+}
+
+/// Elsewhere the last of two flags wins, but here that would leave a program running unsaid.
+fn only<T: Clone>(values: &[T], flag: &str) -> Result<Option<T>> {
+    ensure!(
+        values.len() <= 1,
+        "{flag} was given twice; run gstop once for each program"
+    );
+    Ok(values.first().cloned())
 }
 
 fn policy(flags: &Flags, timeout_variable: &str) -> Result<Policy> {

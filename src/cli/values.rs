@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use nix::sys::signal::Signal;
 
-use crate::model::{Polite, text};
+use crate::model::{Name, Pid, PidChoice, Polite, text};
 
 const MAX_PORTS: usize = 1024;
 const MAX_DURATION: Duration = Duration::from_secs(24 * 60 * 60);
@@ -67,10 +68,14 @@ fn port_range(item: &str) -> Result<RangeInclusive<u16>> {
     );
     let (first, last) = item.split_once('-').unwrap_or((item, item));
     let (Some(first), Some(last)) = (port(first), port(last)) else {
-        bail!(
-            "'{}' is not a port; give a number from 1 to 65535, like 8080, 8080,8081 or 8080-8090",
-            excerpt(item)
-        );
+        let cure = match item.parse::<Name>() {
+            Ok(_) if item.ends_with(".pid") => format!("did you mean --pidfile {}?", excerpt(item)),
+            Ok(_) if item.contains(char::is_alphabetic) && !item.contains(':') => {
+                format!("did you mean --name {}?", excerpt(item))
+            }
+            _ => "give a number from 1 to 65535, like 8080, 8080,8081 or 8080-8090".to_owned(),
+        };
+        bail!("'{}' is not a port; {cure}", excerpt(item));
     };
     ensure!(
         first <= last,
@@ -134,6 +139,33 @@ pub fn signal(text: &str) -> Result<Polite> {
             "'{}' is not a signal; write it like TERM, sigint, 3, or 0 for none",
             excerpt(text)
         )
+    })
+}
+
+/// Reads a PID.
+pub fn pid(text: &str) -> Result<Pid> {
+    ensure!(
+        !text.trim().is_empty(),
+        "the PID is empty; is a variable unset?"
+    );
+    PidChoice::parse(text).ok_or_else(|| {
+        anyhow!(
+            "'{}' is not a PID; give one number above 0",
+            excerpt(text.trim())
+        )
+    })
+}
+
+/// Reads a path. A shell leaves the `~` of `--dir=~/app` as it is.
+pub fn path(text: &str) -> Result<PathBuf> {
+    let path = Path::new(text.trim());
+    ensure!(
+        path != Path::new(""),
+        "the path is empty; is a variable unset?"
+    );
+    Ok(match (path.strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => path.to_owned(),
     })
 }
 

@@ -1,12 +1,12 @@
 //! What a command line says: which program runs, and under what short name.
 
-use bstr::ByteSlice;
-
 use std::path::{Path, PathBuf};
+
+use bstr::ByteSlice;
 
 use super::interpreters::Language;
 use super::java;
-use super::script::{Kind, Script, operands};
+use super::script::{Form, Kind, Script, operands};
 use super::text::{excerpt, file_name};
 
 const JAVA: &str = "java";
@@ -14,10 +14,11 @@ const JAVA: &str = "java";
 const JSVC: &[&str] = &["jsvc", "jsvc.exec"];
 /// The name of a program that has no plain one.
 const UNKNOWN: &str = "?";
-const MAX_NAME_WIDTH: usize = 60;
+/// Room for any file name, so that what is shown can be given to `--name`.
+const MAX_NAME_WIDTH: usize = 300;
 /// In a rewritten title, only a word with one of these endings is certainly a script.
 const SCRIPT_ENDINGS: &[&str] = &[
-    ".jar", ".war", ".js", ".mjs", ".cjs", ".ts", ".py", ".rb", ".pl", ".php", ".sh",
+    ".jar", ".war", ".js", ".mjs", ".cjs", ".ts", ".py", ".dll", ".rb", ".pl", ".php", ".sh",
 ];
 
 /// A process's command line, with what gstop has made of it.
@@ -29,7 +30,7 @@ pub struct Command {
     line: String,
     /// Where each word ends.
     ends: Vec<u32>,
-    has_title: bool,
+    pub(super) has_title: bool,
     /// The name that it was started by, or else that of its executable.
     pub program: String,
     pub kind: Kind,
@@ -138,10 +139,15 @@ impl Command {
         }
     }
 
-    /// The path of the script or jar, as the command line has it.
-    pub fn script_path(&self) -> Option<&str> {
-        let file = self.script.as_ref().filter(|script| !script.is_class);
-        file.map(|script| script.text.as_str())
+    /// Whether it runs a script, a module, a jar or a class.
+    pub fn has_script(&self) -> bool {
+        self.script.is_some()
+    }
+
+    /// The path of the script or jar, as the command line has it, if it certainly is one.
+    pub fn script_file(&self) -> Option<&str> {
+        let script = self.script.as_ref()?;
+        (script.form == Form::File && script.is_certain).then_some(&script.text)
     }
 
     /// The name of the script, jar or main class, if it certainly is one.
@@ -156,7 +162,7 @@ impl Command {
     pub fn names(&self) -> impl Iterator<Item = &str> {
         let script = self.script.as_ref();
         let class = script
-            .filter(|script| script.is_class)
+            .filter(|script| script.form == Form::Class)
             .map(|class| class.text.as_str());
         let started_as = self.words().next().and_then(plain_name);
         let own = match self.kind {
@@ -232,9 +238,11 @@ fn program_name(executable: Option<&Path>, kernel_name: &str, first: Option<&str
     }
 }
 
-/// The name in a path, without a login shell's dash or a title's colon, if it is a plain word.
+/// The name in a path, without a login shell's dash or a title's brackets and colon, if it is a plain word.
 fn plain_name(path: &str) -> Option<&str> {
-    let path = path.trim_end_matches(':');
+    let path = path
+        .trim_start_matches(['[', '('])
+        .trim_end_matches([':', ']', ')']);
     let name = file_name(path).trim_start_matches('-');
     let is_plain = name
         .chars()

@@ -3,7 +3,10 @@
 //! The tables list the options that are safe to step over. Any other might take the next word as
 //! its value, so that word is not certainly the script.
 
-use super::script::{Kind, Script, operands};
+use super::script::{Form, Kind, Script, operands};
+
+/// What may follow the version in a file name, as in `python3.13t` and `python3-dbg`.
+const BUILD_SUFFIXES: &[&str] = &["", "d", "m", "t", "td", "-dbg", "-c"];
 
 /// One family of interpreters and its options. Single options are given by their letters.
 pub struct Language {
@@ -20,6 +23,9 @@ pub struct Language {
     long_inline: &'static [&'static str],
     /// The options whose value is the script.
     naming: &'static str,
+    named_form: Form,
+    /// The words that may stand before the script, as `run` does.
+    subcommands: &'static [&'static str],
     /// Whether a value may follow its letter directly, as in `-Xdev`.
     attaches_values: bool,
     /// Whether it has too many `--name=value` options to list, none of which names code.
@@ -36,6 +42,8 @@ const NO_OPTIONS: Language = Language {
     inline: "",
     long_inline: &[],
     naming: "",
+    named_form: Form::File,
+    subcommands: &[],
     attaches_values: true,
     has_open_options: false,
 };
@@ -46,7 +54,7 @@ const LANGUAGES: &[Language] = &[
         kind: Kind::Shell,
         names: &["sh", "bash", "dash", "ash", "zsh", "ksh", "mksh", "csh", "tcsh"],
         switches: "aefhilmnpuvxBCEHP",
-        long_switches: &["--login", "--norc", "--noprofile", "--posix"],
+        long_switches: &["--", "--login", "--norc", "--noprofile", "--posix"],
         valued: "oO",
         long_valued: &["--rcfile", "--init-file"],
         inline: "cs",
@@ -65,11 +73,12 @@ const LANGUAGES: &[Language] = &[
         ..NO_OPTIONS
     },
     Language {
-        names: &["python", "pypy"],
+        names: &["python", "pypy", "platform-python"],
         switches: "bBdEiIOPqRsSuv",
         valued: "WX",
         inline: "c",
         naming: "m",
+        named_form: Form::Module,
         ..NO_OPTIONS
     },
     Language {
@@ -89,6 +98,40 @@ const LANGUAGES: &[Language] = &[
         long_inline: &["--eval", "--print", "--run"],
         attaches_values: false,
         has_open_options: true,
+        ..NO_OPTIONS
+    },
+    Language {
+        names: &["bun"],
+        subcommands: &["run"],
+        switches: "b",
+        long_switches: &["--bun", "--hot", "--watch", "--smol", "--inspect", "--silent"],
+        valued: "r",
+        long_valued: &["--preload", "--env-file", "--port"],
+        inline: "ep",
+        long_inline: &["--eval", "--print"],
+        attaches_values: false,
+        has_open_options: true,
+        ..NO_OPTIONS
+    },
+    Language {
+        names: &["deno"],
+        subcommands: &["run", "serve"],
+        switches: "AENRSWq",
+        long_switches: &[
+            "--allow-all", "--allow-env", "--allow-ffi", "--allow-net", "--allow-read",
+            "--allow-run", "--allow-sys", "--allow-write", "--cached-only", "--env-file",
+            "--inspect", "--no-check", "--parallel", "--watch",
+        ],
+        valued: "c",
+        long_valued: &["--config", "--host", "--import-map", "--port"],
+        attaches_values: false,
+        has_open_options: true,
+        ..NO_OPTIONS
+    },
+    Language {
+        names: &["dotnet"],
+        subcommands: &["exec"],
+        long_valued: &["--depsfile", "--roll-forward", "--runtimeconfig"],
         ..NO_OPTIONS
     },
     Language {
@@ -125,7 +168,11 @@ enum Step<'a> {
 impl Language {
     /// The language of a program such as `python3.11`.
     pub fn of(program: &str) -> Option<&'static Self> {
-        let family = program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+        let is_version = |c: char| c.is_ascii_digit() || c == '.';
+        let (family, rest) = program.split_at(program.find(is_version).unwrap_or(program.len()));
+        if !BUILD_SUFFIXES.contains(&rest.trim_start_matches(is_version)) {
+            return None;
+        }
         let is_family = |name: &&str| name.eq_ignore_ascii_case(family);
         LANGUAGES
             .iter()
@@ -135,15 +182,20 @@ impl Language {
     /// The script or module that these arguments run.
     pub fn script(&self, arguments: &[&str]) -> Option<Script> {
         let mut rest = arguments.iter();
+        let mut subcommands = self.subcommands;
         while let Some(argument) = rest.next() {
+            if subcommands.contains(argument) {
+                subcommands = &[];
+                continue;
+            }
             if !argument.starts_with(['-', '+']) {
-                return Some(script(argument, true));
+                return Some(script(argument, Form::File, true));
             }
             match self.step(argument) {
                 Step::Continue => {}
                 Step::SkipValue => _ = rest.next(),
-                Step::Names("") => return Some(script(rest.next()?, true)),
-                Step::Names(name) => return Some(script(name, true)),
+                Step::Names("") => return Some(script(rest.next()?, self.named_form, true)),
+                Step::Names(name) => return Some(script(name, self.named_form, true)),
                 Step::Inline => return None,
                 Step::Unknown => return only_operand(rest.as_slice()),
             }
@@ -157,8 +209,8 @@ impl Language {
         }
         let mut letters = option[1..].chars();
         let Some(letter) = letters.find(|&letter| !self.switches.contains(letter)) else {
-            // A lone dash stands for code on standard input.
-            return if option.len() == 1 {
+            // A lone dash stands for code on standard input, but ends the options of a shell.
+            return if option.len() == 1 && self.kind != Kind::Shell {
                 Step::Inline
             } else {
                 Step::Continue
@@ -192,10 +244,10 @@ impl Language {
     }
 }
 
-fn script(text: &str, is_certain: bool) -> Script {
+fn script(text: &str, form: Form, is_certain: bool) -> Script {
     Script {
         text: text.to_owned(),
-        is_class: false,
+        form,
         is_certain,
     }
 }
@@ -204,5 +256,8 @@ fn script(text: &str, is_certain: bool) -> Script {
 fn only_operand(arguments: &[&str]) -> Option<Script> {
     let mut operands = operands(arguments);
     let first = operands.next()?;
-    operands.next().is_none().then(|| script(first, false))
+    operands
+        .next()
+        .is_none()
+        .then(|| script(first, Form::File, false))
 }

@@ -1,6 +1,8 @@
 //! How the `java` launcher reads its arguments.
 
-use super::script::Script;
+use std::path::Path;
+
+use super::script::{Form, Script};
 
 /// The options whose value is the next argument.
 #[rustfmt::skip]
@@ -18,6 +20,8 @@ const SELF_CONTAINED: &[&str] = &[
     "-client", "-d64", "-ea", "-da", "-esa", "-dsa", "-enableassertions", "-disableassertions",
     "-noverify", "-showversion", "--show-version", "--enable-preview",
 ];
+/// The options whose value says where the classes are.
+const CLASS_PATHS: &[&str] = &["-cp", "-classpath", "--class-path", "-p", "--module-path"];
 const MODULE: &str = "--module=";
 
 /// The arguments before the jar or main class.
@@ -40,7 +44,7 @@ pub fn main_script(arguments: &[&str]) -> Option<Script> {
     if options.contains(&"-jar") || main.ends_with(".java") {
         return is_certain.then(|| Script {
             text: (*main).to_owned(),
-            is_class: false,
+            form: Form::File,
             is_certain,
         });
     }
@@ -53,9 +57,33 @@ pub fn main_script(arguments: &[&str]) -> Option<Script> {
         .is_some_and(|(_, simple)| simple.starts_with(char::is_uppercase));
     (is_name && (is_certain || looks_like_class)).then(|| Script {
         text: class.to_owned(),
-        is_class: true,
+        form: Form::Class,
         is_certain,
     })
+}
+
+/// The folder of the first entry of the class path or module path.
+pub fn class_folder<'a>(options: &[&'a str]) -> Option<&'a Path> {
+    let entries = options
+        .iter()
+        .enumerate()
+        .rev()
+        .find_map(|(index, option)| match option.split_once('=') {
+            Some((name, value)) => CLASS_PATHS.contains(&name).then_some(value),
+            None => options
+                .get(index + 1)
+                .copied()
+                .filter(|_| CLASS_PATHS.contains(option)),
+        })?;
+    let first = entries.split(':').next()?;
+    let is_folder = ![".jar", ".war", ".zip", "*"]
+        .iter()
+        .any(|end| first.ends_with(end));
+    if is_folder {
+        Some(Path::new(first))
+    } else {
+        Path::new(first).parent()
+    }
 }
 
 /// False after an `@argfile`, which may hold the main class, or an option that may take a value.

@@ -1,31 +1,95 @@
 //! The name of a program, as `--name` takes it.
 
 use std::fmt;
+use std::path::Path;
 use std::str::FromStr;
 
 use anyhow::{Error, bail, ensure};
 use wildmatch::WildMatchPattern;
 
-use super::text::{excerpt, file_name};
-use super::{Command, Kind};
+use super::text::{excerpt, file_name, printable};
+use super::{Command, Kind, Place, Process};
 
 /// The longest file name that Linux allows, and ample for a class.
 const MAX_LENGTH: usize = 255;
+const MAX_PATH_LENGTH: usize = 4096;
 const MAX_SHOWN: usize = 60;
 const EXAMPLE: &str = "like --name orders.jar, --name OrdersApplication or --name app.js";
 
-/// A whole name, in which `*` stands for any text.
+/// No argument holds a NUL, so this has no wildcard for a single character.
+type Pattern = WildMatchPattern<'*', '\0'>;
+
+/// A whole name, in which `*` stands for any text, perhaps in a folder.
 #[derive(Clone, Debug)]
 pub struct Name {
     text: String,
-    /// No argument holds a NUL, so this has no wildcard for a single character.
-    pattern: WildMatchPattern<'*', '\0'>,
+    pattern: Pattern,
+    /// The text that a near miss has in it: in lower case, and without a `*` or a version.
+    stem: String,
+    /// For a path: its folder, and the file that it leads to.
+    places: Option<(Place, Place)>,
 }
 
 impl Name {
-    /// Whether the command runs a program of this name.
+    /// The path that was given, if there is a folder in it.
+    pub fn path(&self) -> Option<&Path> {
+        self.text.contains('/').then(|| Path::new(&self.text))
+    }
+
+    /// Says where the path is.
+    pub fn locate(&mut self, folder: Place, file: Place) {
+        self.places = Some((folder, file));
+    }
+
+    /// Whether the command runs a program of this name, in whichever folder.
     pub fn fits(&self, command: &Command) -> bool {
-        command.names().any(|name| self.pattern.matches(name))
+        command.names().any(|name| self.matches(name))
+    }
+
+    /// Whether the process has the name and, for a path, runs from there.
+    ///
+    /// A link and its target are one program, but two links to one file are two installs.
+    pub fn picks(&self, process: &Process) -> bool {
+        let Some((folder, file)) = &self.places else {
+            return self.fits(&process.command);
+        };
+        let is_given = |path: &Path| {
+            self.matches(file_name(&path.to_string_lossy()))
+                && path.parent().is_some_and(|parent| folder.is_at(parent))
+        };
+        let own_folder = process.folder.as_ref();
+        let runs_target = file.resolved.get().is_some_and(|target| {
+            process.command.names().any(|name| target.ends_with(name))
+                && own_folder
+                    .zip(target.parent())
+                    .is_some_and(|(own, parent)| own.is_at(parent))
+        });
+        (self.fits(&process.command) && own_folder.is_some_and(|own| own.is(folder)))
+            || process.file.iter().flat_map(Place::paths).any(is_given)
+            || runs_target
+    }
+
+    /// Whether the command may be picked once its links are resolved, or be a near miss.
+    pub fn concerns(&self, command: &Command) -> bool {
+        let may_be_linked = self.places.as_ref().is_some_and(|(_, file)| {
+            let is_executable =
+                |name| self.matches(name) || file.paths().any(|path| path.ends_with(name));
+            command.has_script() || command.executable_name().is_some_and(is_executable)
+        });
+        may_be_linked || self.resembles(command)
+    }
+
+    /// Whether one of the command's names is this one, or has its text in any letter case.
+    pub fn resembles(&self, command: &Command) -> bool {
+        command
+            .names()
+            .any(|name| self.matches(name) || name.to_lowercase().contains(&self.stem))
+    }
+
+    fn matches(&self, name: &str) -> bool {
+        // gstop shows a control code as an escape, and takes it back so.
+        self.pattern.matches(name)
+            || (self.text.contains('\\') && self.pattern.matches(&printable(name)))
     }
 }
 
@@ -39,40 +103,56 @@ impl FromStr for Name {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        let text = text.trim();
-        let shown = excerpt(text, MAX_SHOWN);
+        let text = without_interpreter(text.trim())?;
+        let (shown, name) = (excerpt(text, MAX_SHOWN), file_name(text));
         ensure!(!text.is_empty(), "the name is empty; is a variable unset?");
         ensure!(
-            text.len() <= MAX_LENGTH,
+            name.len() <= MAX_LENGTH && text.len() <= MAX_PATH_LENGTH,
             "'{shown}' is too long for a name; write it {EXAMPLE}"
         );
         ensure!(
-            !text.starts_with('*'),
-            "a name cannot start with *; write it like --name 'orders-*.jar'"
+            !text.ends_with('/') && !matches!(name, "." | ".."),
+            "'{shown}' is a folder; write it like --name orders.jar --dir /srv/orders"
         );
-
-        let line = Vec::from_iter(text.split_whitespace()).join("\0");
-        let command = Command::parse(None, "", line.as_bytes());
-        if command.kind != Kind::Native {
-            match command.names().last() {
-                Some(script) => bail!(
-                    "'{shown}' is a command line; write --name {}",
-                    excerpt(script, MAX_SHOWN)
-                ),
-                None => {
-                    bail!("'{shown}' runs many programs; give the jar, class or script, {EXAMPLE}")
-                }
-            }
-        }
         ensure!(
-            !text.contains('/'),
-            "'{shown}' is a path; write --name {}",
-            excerpt(file_name(text), MAX_SHOWN)
+            !name.starts_with('*') && !text[..text.len() - name.len()].contains('*'),
+            "a name cannot start with *, nor its folder have one; write it like --name 'orders-*.jar'"
         );
+        ensure!(
+            Command::parse(None, "", name.as_bytes()).kind == Kind::Native,
+            "'{shown}' runs many programs; give the jar, class or script, {EXAMPLE}"
+        );
+        let start = name.split('*').next().unwrap_or(name);
+        let stem = start.trim_end_matches(|c: char| c.is_ascii_digit() || ".-".contains(c));
         Ok(Self {
             text: text.to_owned(),
-            pattern: WildMatchPattern::new(text),
+            pattern: Pattern::new(name),
+            stem: if stem.is_empty() { start } else { stem }.to_lowercase(),
+            places: None,
         })
+    }
+}
+
+/// Takes `java orders.jar`, as gstop shows it, for `orders.jar`, and refuses a whole command line.
+fn without_interpreter(text: &str) -> Result<&str, Error> {
+    let line = Vec::from_iter(text.split_whitespace()).join("\0");
+    let command = Command::parse(None, "", line.as_bytes());
+    match text
+        .split_once(' ')
+        .filter(|_| command.kind != Kind::Native)
+    {
+        Some(_) if text.contains(" -") => bail!(
+            "'{}' is a command line; write {}",
+            excerpt(text, MAX_SHOWN),
+            command
+                .script_name()
+                .map_or(format!("it {EXAMPLE}"), |script| format!(
+                    "--name {}",
+                    excerpt(script, MAX_SHOWN)
+                ))
+        ),
+        Some((interpreter, script)) if !interpreter.contains('/') => Ok(script.trim_start()),
+        _ => Ok(text),
     }
 }
 
@@ -87,6 +167,10 @@ mod tests {
             ("orders.jar", "java|-Xmx1g|-jar|/srv/orders.jar", true),
             (" orders.jar\r", "java|@options|-jar|orders.jar", true),
             ("my app.war", "java|-jar|my app.war", true),
+            ("java my app.war", "java|-jar|my app.war", true),
+            ("/opt/java apps/a.jar", "java|-jar|a.jar", true),
+            (r"a\nb.jar", "java|-jar|a\nb.jar", true),
+            ("app.js", "bun|run|app.js", true),
             ("orders-*.jar", "java|-jar|orders-1.2.jar", true),
             ("Orders", "java|-cp|lib|com.shop.Orders", true),
             ("com.shop.Orders", "java|-m|shop/com.shop.Orders", true),
@@ -115,8 +199,10 @@ mod tests {
     #[test]
     fn a_bad_name_is_answered_with_a_good_one() {
         for (name, advice) in [
-            ("/srv/orders.jar", "write --name orders.jar"),
-            ("java orders.jar", "write --name orders.jar"),
+            ("/srv/orders/", "--dir"),
+            ("/srv/*/orders.jar", "nor its folder"),
+            ("bun", "runs many programs"),
+            ("dotnet", "runs many programs"),
             ("java -jar /srv/orders.jar", "write --name orders.jar"),
             ("java", "runs many programs"),
             ("/usr/bin/python3.11", "runs many programs"),

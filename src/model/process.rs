@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::{Claim, Command, Environment, Pid, Uid, Variable};
+use super::{Claim, Command, Environment, Kind, Pid, Place, Uid, Variable, location};
 
 /// The first process of a host or container.
 pub const INIT: Pid = Pid::from_raw(1);
@@ -64,6 +64,12 @@ pub struct Process {
     pub environment: Environment,
     pub claim: Option<Claim>,
     pub working_folder: Option<PathBuf>,
+    /// Its jar, script or native executable.
+    pub file: Option<Place>,
+    /// Where it is installed.
+    pub folder: Option<Place>,
+    /// Its resident size in bytes, if the run prints it.
+    pub memory: Option<u64>,
     /// The ID under which its files can be read: its PID, unless its main thread has exited.
     pub live_thread: Pid,
     pub in_other_network: bool,
@@ -80,8 +86,12 @@ impl Process {
         user: Uid,
         command: Command,
         environment: Environment,
+        working_folder: Option<PathBuf>,
     ) -> Self {
         Self {
+            file: location::file(&command, working_folder.as_deref()),
+            folder: location::folder(&command, working_folder.as_deref()),
+            memory: None,
             id,
             parent,
             user: User::unnamed(user),
@@ -89,7 +99,7 @@ impl Process {
             claim: Claim::of(&command, &environment),
             command,
             environment,
-            working_folder: None,
+            working_folder,
             live_thread: id.pid,
             in_other_network: false,
             may_be_signalled: true,
@@ -124,6 +134,20 @@ impl Process {
             .jvm_options()
             .into_iter()
             .chain(values.flat_map(str::split_whitespace))
+    }
+
+    /// Whether both run the same script. Where it cannot be traced to its file, the name decides.
+    pub fn runs_script_of(&self, other: &Self) -> bool {
+        let files = self.file.as_ref().zip(other.file.as_ref());
+        let traced =
+            files.filter(|(own, others)| own.resolved.get().and(others.resolved.get()).is_some());
+        self.command.what_runs() == other.command.what_runs()
+            && (!self.command.has_script() || traced.is_none_or(|(own, others)| own.is(others)))
+    }
+
+    /// Whether it is a shell that runs a script or inline code, and not one that takes commands.
+    pub fn is_shell_script(&self) -> bool {
+        self.command.kind == Kind::Shell && (self.command.has_operand() || self.stat.is_fork)
     }
 
     /// Whether both come from one `exec`, by forks alone.

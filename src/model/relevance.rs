@@ -10,17 +10,30 @@ use super::{Claim, Command, INIT, Process, Query, Snapshot, Socket, claim, progr
 /// that has one, and the look after the stop finds whoever is left.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum HolderRank {
-    /// It declares the port or has the name, or descends from a process that does.
+    /// It declares the port or is picked, or descends from a process that does.
     Evident,
     Java,
     Other,
 }
 
 impl Query {
-    /// Whether a command claims one of the ports, passes one on, or has the name.
+    /// Whether a process is worth describing, by what its command line and environment show.
     pub fn concerns(&self, command: &Command, claim: Option<Claim>) -> bool {
+        self.is_claimed_by(command, claim)
+            || self
+                .name
+                .as_ref()
+                .is_some_and(|name| name.concerns(command))
+            || (self.any && self.is_every_port() && command.is_started_as_java())
+    }
+
+    /// Whether the process is picked, or claims one of the ports or passes it on.
+    pub fn has_evidence(&self, process: &Process) -> bool {
+        self.picks(process) || self.is_claimed_by(&process.command, process.claim)
+    }
+
+    fn is_claimed_by(&self, command: &Command, claim: Option<Claim>) -> bool {
         claim.is_some_and(|claim| self.covers(claim.port))
-            || self.name.as_ref().is_some_and(|name| name.fits(command))
             || claim::carried_ports(command).any(|port| self.covers(port))
     }
 
@@ -35,10 +48,10 @@ impl Query {
     ) -> bool {
         let command = &process.command;
         let may_head = if holds_socket {
-            process.id.pid != INIT || self.concerns(command, process.claim)
+            process.id.pid != INIT || self.has_evidence(process)
         } else {
-            self.concerns(command, process.claim)
-                && (self.names(process) || !programs::is_carrier(command))
+            self.has_evidence(process)
+                && (self.picks(process) || !programs::is_carrier(command))
                 && !snapshot.is_self_or_ancestor(process)
         };
         may_head && programs::manager(command).is_none()
@@ -60,19 +73,23 @@ impl Query {
                 && Some(self.rank(snapshot, socket, process)) == best
         };
         let counted = snapshot.holders(socket).filter(|holder| {
-            self.any || is_best(holder) || snapshot.ancestors(holder).any(|above| is_best(above))
+            self.any
+                || is_best(holder)
+                || snapshot
+                    .ancestors(holder)
+                    .any(|above| is_best(above) && self.may_head_service(snapshot, above, true))
         });
         counted.cloned().collect()
     }
 
     fn rank(&self, snapshot: &Snapshot, socket: &Socket, holder: &Process) -> HolderRank {
         let port = socket.local.port();
-        let has_evidence = |process: &Process| {
-            (self.covers(port) && process.declared_port() == Some(port)) || self.names(process)
+        let is_evident = |process: &Process| {
+            (self.covers(port) && process.declared_port() == Some(port)) || self.picks(process)
         };
         let mut above = snapshot.ancestors(holder);
-        if has_evidence(holder)
-            || above.any(|head| has_evidence(head) && self.may_head_service(snapshot, head, false))
+        if is_evident(holder)
+            || above.any(|head| is_evident(head) && self.may_head_service(snapshot, head, false))
         {
             HolderRank::Evident
         } else if holder.command.is_started_as_java() {

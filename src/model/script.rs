@@ -7,7 +7,7 @@ use super::text::file_name;
 pub enum Kind {
     Jvm,
     Shell,
-    /// Python, Node, Ruby, Perl or PHP.
+    /// Python, Node, Bun, Deno, .NET, Ruby, Perl or PHP.
     Interpreter,
     /// Anything else, and whatever has given itself a name of its own in its title.
     Native,
@@ -20,12 +20,21 @@ impl Kind {
     }
 }
 
+/// How a command line names what it runs.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Form {
+    File,
+    Class,
+    /// As in `python -m`.
+    Module,
+}
+
 /// The script, module, jar or main class that an interpreter or a JVM runs.
 #[derive(Debug)]
 pub struct Script {
     /// As the command line has it: a path, or a qualified class.
     pub text: String,
-    pub is_class: bool,
+    pub form: Form,
     /// False if the word might be something else, such as a password. It is then never shown.
     pub is_certain: bool,
 }
@@ -34,7 +43,7 @@ impl Script {
     /// The file's name, or the class's simple name.
     pub fn name(&self) -> &str {
         match self.text.rsplit_once('.') {
-            Some((_, class)) if self.is_class => class,
+            Some((_, class)) if self.form == Form::Class => class,
             _ => file_name(&self.text),
         }
     }

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::RangeInclusive;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::{Identity, Kind, Pid, Process, Socket, SocketId, Uid, User};
@@ -27,8 +26,6 @@ pub struct Snapshot {
     pub clients: BTreeSet<(u16, Pid)>,
     /// The other members of gstop's pipeline.
     pub pipeline: BTreeSet<Pid>,
-    /// The real paths of scripts that have the same file name as another.
-    pub script_files: BTreeMap<Pid, PathBuf>,
     /// For a process that a systemd service consists of, the name of that unit.
     pub units: BTreeMap<Pid, String>,
     /// The JVMs that are running their shutdown hooks.
@@ -48,7 +45,7 @@ impl Snapshot {
             ephemeral_ports: 0..=0,
             clients: BTreeSet::new(),
             pipeline: BTreeSet::new(),
-            script_files: BTreeMap::new(),
+
             units: BTreeMap::new(),
             shutting_down: BTreeSet::new(),
         }
@@ -110,19 +107,25 @@ impl Snapshot {
             .filter(|caller| caller.id.pid == self.own_pid || caller.command.kind == Kind::Shell)
     }
 
-    /// Whether both have the same executable, and the same script, jar or main class.
+    /// Whether both have one executable and one script, or come from one process by forks alone.
     pub fn same_program(&self, one: &Process, other: &Process) -> bool {
-        one.command.same_executable(&other.command) && self.same_script(one, other)
+        one.command.same_executable(&other.command)
+            && (one.runs_script_of(other) || self.fork_origin(one) == self.fork_origin(other))
     }
 
-    /// Whether both run the same script. Where it cannot be traced to its file, the name decides.
-    pub fn same_script(&self, one: &Process, other: &Process) -> bool {
-        let files = self
-            .script_files
-            .get(&one.id.pid)
-            .zip(self.script_files.get(&other.id.pid));
-        one.command.what_runs() == other.command.what_runs()
-            && files.is_none_or(|(one, other)| one == other)
+    /// The topmost process from which this one was forked with no `exec`. Titles can differ.
+    fn fork_origin(&self, process: &Process) -> Identity {
+        let mut origin = process;
+        for parent in self.ancestors(process) {
+            let is_its_fork = origin.stat.is_fork
+                && origin.stat.stack == parent.stat.stack
+                && origin.command.same_executable(&parent.command);
+            if !is_its_fork {
+                break;
+            }
+            origin = parent;
+        }
+        origin.id
     }
 
     /// The sockets with this local port.

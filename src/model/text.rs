@@ -1,5 +1,7 @@
 //! Text that came from another process or from the user.
 
+use std::path::Path;
+
 /// Escapes whatever a terminal or a log viewer would act on.
 pub fn printable(text: &str) -> String {
     let mut escaped = String::new();
@@ -11,6 +13,11 @@ pub fn printable(text: &str) -> String {
         }
     }
     escaped
+}
+
+/// The same for a path.
+pub fn printable_path(path: &Path) -> String {
+    printable(&path.to_string_lossy())
 }
 
 /// Printable text of at most `width` columns.

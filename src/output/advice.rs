@@ -5,7 +5,7 @@ use std::path::Path;
 use super::words::span;
 use crate::cli::{DEFAULT_INTERVAL, DEFAULT_TIMEOUT, Settings};
 use crate::model::text::printable;
-use crate::model::{Polite, Selector};
+use crate::model::{Name, PidChoice, Polite, Process, Selector};
 use crate::report::{Restarter, StopCommand};
 
 /// A gstop command for one selector, with every flag of `settings` that bears on the stop.
@@ -22,6 +22,14 @@ pub fn gstop(settings: &Settings, selector: Selector) -> String {
             .name
             .as_ref()
             .map(|name| format!("--name {}", quoted(&name.to_string()))),
+        query
+            .folder
+            .as_ref()
+            .map(|folder| format!("--dir {}", quoted_path(&folder.written))),
+        query.pid.as_ref().and_then(|choice| match &choice.file {
+            Some(file) => Some(format!("--pidfile {}", quoted_path(&file.path))),
+            None => Some(format!("--pid {}", choice.pid?)),
+        }),
         query.any.then(|| "--any".to_owned()),
         query.tree.then(|| "--tree".to_owned()),
         signal.map(|signal| format!("--signal {signal}")),
@@ -51,6 +59,36 @@ pub fn gstop_with(
     let mut changed = settings.clone();
     change(&mut changed);
     gstop(&changed, selector)
+}
+
+/// The same command for one process, and no other.
+pub fn gstop_for(settings: &Settings, process: &Process) -> String {
+    gstop_with(settings, Selector::Program, |settings| {
+        let query = &mut settings.query;
+        (query.name, query.folder, query.any) = (None, None, false);
+        query.pid = Some(PidChoice::of(process.id.pid));
+    })
+}
+
+/// The same command for the install that a process runs from.
+pub fn gstop_for_install(settings: &Settings, process: &Process) -> String {
+    let path = || {
+        let folder = process.folder.as_ref()?.written.to_str()?;
+        let name = process
+            .command
+            .script_name()
+            .unwrap_or(&process.command.program);
+        let path = format!("{}/{name}", folder.trim_end_matches('/'));
+        path.parse::<Name>()
+            .ok()
+            .filter(|_| printable(&path) == path && !path.contains('*'))
+    };
+    match path() {
+        Some(path) => gstop_with(settings, Selector::Program, |settings| {
+            settings.query.name = Some(path)
+        }),
+        None => gstop_for(settings, process),
+    }
 }
 
 /// The command that makes a restarter let go of the service, if gstop knows one.

@@ -58,7 +58,7 @@ fn step_line(step: Step, process: &Process, settings: &Settings) -> Option<Line>
             if settings.fail_on_kill {
                 Line::Error(text)
             } else {
-                Line::Loss(text)
+                Line::Alert(text)
             }
         }
         Step::Concluded(Fate::Exited { after }) => ended("stopped", process, after),

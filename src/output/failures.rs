@@ -1,12 +1,14 @@
 //! Why a port is not stopped. Each message names the process and the next step.
 
-use super::advice::{gstop, gstop_with, stop_restarter};
+use super::advice::{gstop, gstop_for, gstop_for_install, gstop_with, stop_restarter};
 use super::words::{reason, span};
 use crate::cli::Settings;
 use crate::model::programs::Manager;
-use crate::model::{INIT, KILL_WAIT, Polite, Process, Selector, Socket, SocketState, User};
-use crate::plan::Reason;
-use crate::report::{Failure, Remedy, Restarter, Survivor};
+use crate::model::{
+    Distrust, INIT, KILL_WAIT, Polite, Process, Selector, Socket, SocketState, User,
+};
+use crate::plan::{Reason, Spared};
+use crate::report::{Failure, Remedy, Restarter};
 
 /// The wording of the failures of one selector.
 pub struct Failures<'a> {
@@ -25,21 +27,17 @@ impl Failures<'_> {
                     process.user.name
                 )
             }
-            Failure::TimedOut(survivor) => {
-                let (process, wait) = (&survivor.process, self.how_to_wait(survivor));
-                format!(
-                    "{process} still runs at the timeout; {wait}, or end it with `kill -KILL {}`",
-                    process.id.pid
-                )
-            }
+            Failure::Refused(spared) => self.refused(spared),
+            Failure::TimedOut(process) => format!(
+                "{process} still runs at the timeout; {}, or end it with `kill -KILL {}`",
+                self.how_to_wait(process),
+                process.id.pid
+            ),
             Failure::SurvivedKill(process) => survived_kill(process),
-            Failure::Interrupted(Some(survivor)) => {
-                format!(
-                    "interrupted while {} is still draining; {}",
-                    survivor.process,
-                    self.how_to_wait(survivor)
-                )
-            }
+            Failure::Interrupted(Some(process)) => format!(
+                "interrupted while {process} is still draining; {}",
+                self.how_to_wait(process)
+            ),
             Failure::Interrupted(None) => {
                 format!("interrupted before the last look; check with `{again} --dry-run`")
             }
@@ -62,16 +60,31 @@ impl Failures<'_> {
         }
     }
 
-    fn how_to_wait(&self, survivor: &Survivor) -> String {
-        if !survivor.can_be_found {
-            return format!("watch it with `ps -p {}`", survivor.process.id.pid);
-        }
-        let command = gstop_with(self.settings, self.selector, |settings| {
-            settings.policy.polite = Polite::Nothing;
-            // These say nothing where no signal is sent.
-            (settings.policy.may_kill, settings.fail_on_kill) = (true, false);
-        });
-        format!("wait for it with `{command}`")
+    fn refused(&self, spared: &Spared) -> String {
+        let process = &spared.process;
+        let next = match spared.reason {
+            Reason::SeveralInstalls => format!(
+                "to stop this one, run `{}`",
+                gstop_for_install(self.settings, process)
+            ),
+            Reason::UntrustedPidFile(Distrust::Stale) => {
+                "add --name to say which program it should be, or remove the file".to_owned()
+            }
+            Reason::UntrustedPidFile(_) | Reason::HiddenFolder => format!(
+                "if it is the right process, run `{}`",
+                gstop_for(self.settings, process)
+            ),
+            _ => "check the PID".to_owned(),
+        };
+        format!("did not stop {process}: {}; {next}", reason(spared.reason))
+    }
+
+    fn how_to_wait(&self, process: &Process) -> String {
+        let mut settings = self.settings.clone();
+        settings.policy.polite = Polite::Nothing;
+        // These say nothing where no signal is sent.
+        (settings.policy.may_kill, settings.fail_on_kill) = (true, false);
+        format!("wait for it with `{}`", gstop_for(&settings, process))
     }
 
     fn came_back(

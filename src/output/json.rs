@@ -3,10 +3,10 @@
 use serde::Serialize;
 
 use super::failures::Failures;
-use super::list;
+use super::words;
 use super::words::seconds;
 use crate::cli::{Job, Settings};
-use crate::model::{Selector, Source};
+use crate::model::{Pid, Selector, Source};
 use crate::plan::{Holding, Match, Reason, Role, Spared, Target};
 use crate::report::{Fate, Outcome, PortReport, Report};
 
@@ -24,6 +24,9 @@ struct Port<'a> {
     port: Option<u16>,
     #[serde(skip_serializing_if = "Option::is_none")]
     name: Option<String>,
+    /// `null` for a PID file that is missing or empty.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pid: Option<Option<i32>>,
     outcome: &'static str,
     processes: Vec<Process<'a>>,
     spared: Vec<SparedProcess>,
@@ -48,6 +51,8 @@ struct Process<'a> {
     user: &'a str,
     uptime_seconds: u64,
     listens: bool,
+    folder: Option<String>,
+    memory_bytes: Option<u64>,
 }
 
 #[derive(Serialize)]
@@ -74,11 +79,7 @@ pub fn refusal(message: &str) -> String {
 
 /// The document for a run.
 pub fn document(report: &Report, settings: &Settings) -> String {
-    let shows_all = settings.job != Job::List || report.error.is_some();
-    let ports = report
-        .ports
-        .iter()
-        .filter(|port| shows_all || !list::rows(&port.plan, settings.query.any).is_empty());
+    let ports = report.ports.iter();
     encode(&Document {
         ports: ports.map(|report| port(report, settings)).collect(),
         error: report.error.as_deref(),
@@ -96,13 +97,13 @@ fn port<'a>(report: &'a PortReport, settings: &Settings) -> Port<'a> {
         .failures
         .iter()
         .map(|failure| Failures { settings, selector }.describe(failure));
+    let program = (selector == Selector::Program).then_some(&settings.query);
     Port {
         port: selector.port(),
-        name: if selector == Selector::Program {
-            settings.query.name.as_ref().map(ToString::to_string)
-        } else {
-            None
-        },
+        name: program
+            .and_then(|query| query.name.as_ref())
+            .map(ToString::to_string),
+        pid: program.and_then(|query| Some(query.pid.as_ref()?.pid.map(Pid::as_raw))),
         outcome: match report.outcome() {
             Outcome::NotRunning if settings.job != Job::List => "not_running",
             Outcome::NotRunning | Outcome::Running => "running",
@@ -151,6 +152,8 @@ fn process<'a>(target: &'a Target, report: &PortReport) -> Process<'a> {
         user: &target.process.user.name,
         uptime_seconds: target.process.stat.uptime.as_secs(),
         listens: target.listens,
+        folder: words::folder(&target.process),
+        memory_bytes: target.process.memory,
     }
 }
 
@@ -175,6 +178,7 @@ fn match_key(matched_by: Match) -> &'static str {
         Match::Claim(Source::Property) => "property",
         Match::Claim(Source::Environment) => "environment",
         Match::Name => "name",
+        Match::Pid => "pid",
         Match::Listener => "listener",
         Match::Inherited => "inherited",
         Match::Worker => "worker",
@@ -190,6 +194,9 @@ fn reason_key(reason: Reason) -> &'static str {
         Reason::Client => "client",
         Reason::Unresponsive => "unresponsive",
         Reason::OtherName => "other_name",
+        Reason::SeveralInstalls => "several_installs",
+        Reason::HiddenFolder => "hidden_folder",
+        Reason::UntrustedPidFile(_) => "untrusted_pidfile",
         Reason::Carrier => "carrier",
         Reason::Wrapper => "wrapper",
         Reason::Bystander => "bystander",

@@ -12,8 +12,8 @@ pub enum Line {
     Detail(String),
     Progress(String),
     Warning(String),
-    /// A warning of lost work, which `-q` does not hide.
-    Loss(String),
+    /// A warning that `-q` does not hide, as of lost work.
+    Alert(String),
     Error(String),
 }
 
@@ -21,7 +21,7 @@ impl Line {
     /// The lowest verbosity at which it is shown.
     pub fn least_verbosity(&self) -> Verbosity {
         match self {
-            Self::Error(_) | Self::Loss(_) => Verbosity::Quiet,
+            Self::Error(_) | Self::Alert(_) => Verbosity::Quiet,
             Self::Result(_) | Self::Progress(_) | Self::Warning(_) => Verbosity::Normal,
             Self::Detail(_) => Verbosity::Verbose,
         }
@@ -33,7 +33,7 @@ impl Line {
         | Self::Detail(text)
         | Self::Progress(text)
         | Self::Warning(text)
-        | Self::Loss(text)
+        | Self::Alert(text)
         | Self::Error(text)) = &mut self;
         *text = format!("{label}: {text}");
         self
@@ -44,7 +44,7 @@ impl Line {
         let text = match self {
             Self::Result(text) => return io::stdout().write_all(format!("{text}\n").as_bytes()),
             Self::Detail(text) | Self::Progress(text) => format!("gstop: {text}\n"),
-            Self::Warning(text) | Self::Loss(text) => labelled(style("warning:").yellow(), text),
+            Self::Warning(text) | Self::Alert(text) => labelled(style("warning:").yellow(), text),
             Self::Error(text) => labelled(style("error:").red(), text),
         };
         io::stderr().write_all(text.as_bytes())

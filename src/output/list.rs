@@ -5,77 +5,102 @@ use std::time::Duration;
 
 use console::{Alignment, measure_text_width, pad_str};
 
-use crate::model::{Process, User};
-use crate::plan::{Match, Plan};
+use super::advice::{gstop_for, gstop_for_install, gstop_with};
+use super::words;
+use crate::cli::Settings;
+use crate::model::{Process, Selector, User};
+use crate::plan::{Match, Plan, Reason};
 use crate::report::Report;
 
-/// The name is last, since it alone has spaces; the completion scripts rely on that.
-const HEADER: [&str; 7] = ["PORT", "PID", "USER", "UPTIME", "LISTENS", "REACH", "NAME"];
+/// The first six cells are one word each, and two spaces end any cell. Completion relies on that.
+#[rustfmt::skip]
+const HEADER: [&str; 9] =
+    ["PORT", "PID", "USER", "UPTIME", "MEMORY", "LISTENS", "NAME", "FOLDER", "STOP WITH"];
 const GAP: usize = 2;
+const UNKNOWN: &str = "?";
 
 type Row = [String; HEADER.len()];
 
 /// The whole table, with its header.
-pub fn table(report: &Report, any: bool) -> String {
+pub fn table(report: &Report, settings: &Settings) -> String {
     let mut all = vec![HEADER.map(str::to_owned)];
-    all.extend(report.ports.iter().flat_map(|port| rows(&port.plan, any)));
-    let widths = (0..HEADER.len()).map(|column| {
-        all.iter()
-            .map(|row| measure_text_width(&row[column]))
-            .max()
-            .unwrap_or(0)
-    });
-    let widths = Vec::from_iter(widths);
+    all.extend(
+        report
+            .ports
+            .iter()
+            .flat_map(|port| rows(&port.plan, settings)),
+    );
+    let width = |column: usize| all.iter().map(|row| measure_text_width(&row[column])).max();
+    let widths = Vec::from_iter((0..HEADER.len()).filter_map(width));
     let mut table = String::new();
-    for [cells @ .., name] in &all {
+    for [cells @ .., last] in &all {
         for (cell, width) in cells.iter().zip(&widths) {
             table += &pad_str(cell, width + GAP, Alignment::Left, None);
         }
-        table += &format!("{name}\n");
+        table += &format!("{last}\n");
     }
     table
 }
 
 /// A row for each service and, under `--any`, for each other listener.
-pub fn rows(plan: &Plan, any: bool) -> Vec<Row> {
+fn rows(plan: &Plan, settings: &Settings) -> Vec<Row> {
     let port = plan
         .selector
         .port()
         .map_or("-".to_owned(), |port| port.to_string());
     let mut rows = Vec::new();
     for root in plan.roots() {
-        let reach = if root.matched_by == Match::Listener {
-            "--any"
-        } else {
-            "default"
+        let command = match plan.selector {
+            Selector::Program => gstop_for(settings, &root.process),
+            port => gstop_with(settings, port, |settings| {
+                settings.query.any = root.matched_by == Match::Listener
+            }),
         };
-        rows.push(row(&port, &root.process, root.listens, reach));
+        rows.push(row(&port, &root.process, root.listens, command));
     }
-    if any {
-        let spared = plan.spared.values().filter(|spared| spared.listens);
-        rows.extend(spared.map(|spared| row(&port, &spared.process, true, "spared")));
-        let owners = plan
-            .unreadable()
-            .map(|holding| holding.owner.as_ref().map_or("?".to_owned(), user))
-            .collect::<BTreeSet<_>>();
-        rows.extend(
-            owners
-                .iter()
-                .map(|owner| [&port, "?", owner, "?", "yes", "unreadable", "?"].map(str::to_owned)),
-        );
+    for spared in plan.spared.values() {
+        let command = match spared.reason {
+            Reason::SeveralInstalls if spared.is_refused => {
+                gstop_for_install(settings, &spared.process)
+            }
+            Reason::SeveralInstalls => continue,
+            _ if spared.is_refused || (settings.query.any && spared.listens) => "spared".to_owned(),
+            _ => continue,
+        };
+        rows.push(row(&port, &spared.process, spared.listens, command));
+    }
+    let unreadable = plan.unreadable().filter(|_| settings.query.any);
+    let owners = unreadable.map(|holding| holding.owner.as_ref().map_or(UNKNOWN.to_owned(), user));
+    for owner in BTreeSet::from_iter(owners) {
+        let cells = [
+            &port,
+            UNKNOWN,
+            &owner,
+            UNKNOWN,
+            UNKNOWN,
+            "yes",
+            UNKNOWN,
+            UNKNOWN,
+            "unreadable",
+        ];
+        rows.push(cells.map(str::to_owned));
     }
     rows
 }
 
-fn row(port: &str, process: &Process, listens: bool, reach: &str) -> Row {
+fn row(port: &str, process: &Process, listens: bool, command: String) -> Row {
     [
         port.to_owned(),
         process.id.pid.to_string(),
         user(&process.user),
         uptime(process.stat.uptime),
+        process.memory.map_or(UNKNOWN.to_owned(), |bytes| {
+            format!("{}M", bytes.div_ceil(1 << 20))
+        }),
         if listens { "yes" } else { "no" }.to_owned(),
-        reach.to_owned(),
         process.command.short_name(),
+        words::folder(process).unwrap_or(UNKNOWN.to_owned()),
+        command,
     ]
 }
 

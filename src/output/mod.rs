@@ -104,17 +104,13 @@ pub fn bad_usage(cause: &str, as_json: bool) {
     );
 }
 
-/// Reports that gstop could not set itself up.
-pub fn cannot_start(error: &io::Error, as_json: bool) {
-    fatal(&format!("cannot start: {error}"), as_json);
-}
-
 /// Reports that the result is lost.
 pub fn cannot_write(error: &io::Error) {
     fatal(&format!("cannot write to stdout: {error}"), false);
 }
 
-fn fatal(message: &str, as_json: bool) {
+/// Reports an error that ends gstop before its job.
+pub fn fatal(message: &str, as_json: bool) {
     if as_json {
         let _ = writeln!(io::stdout(), "{}", json::refusal(message));
     }
@@ -170,7 +166,7 @@ impl Writer {
         self.progress.erase();
         let document = match self.settings.job {
             _ if self.settings.json => format!("{}\n", json::document(report, &self.settings)),
-            Job::List if report.error.is_none() => list::table(report, self.settings.query.any),
+            Job::List if report.error.is_none() => list::table(report, &self.settings),
             _ => String::new(),
         };
         let written = io::stdout().write_all(document.as_bytes());

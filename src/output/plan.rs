@@ -1,10 +1,10 @@
 //! A plan as lines: the result of a dry run, and the details of a stop.
 
-use super::advice::gstop_with;
+use super::advice::gstop_for;
 use super::line::Line;
 use super::words;
 use crate::cli::{Job, Settings};
-use crate::model::{INIT, Selector};
+use crate::model::INIT;
 use crate::plan::{Match, Phase, Plan, PossibleService, Role, Target};
 
 /// Each decision with its reason.
@@ -31,7 +31,8 @@ pub fn lines(plan: &Plan, settings: &Settings) -> Vec<Line> {
         lines.push(decision(text, settings));
     }
     let shows_decisions = settings.job == Job::DryRun && !settings.json;
-    for spared in plan.spared.values() {
+    // A refusal is an error, and told at the end.
+    for spared in plan.spared.values().filter(|spared| !spared.is_refused) {
         let text = format!("{}: {}", spared.process, words::reason(spared.reason));
         if spared.is_surprising && !shows_decisions {
             lines.push(Line::Warning(format!("sparing {text}")));
@@ -88,13 +89,7 @@ pub fn possible_service(possible: &PossibleService) -> String {
 /// The warning that gstop no longer waits for a process that may be the service.
 pub fn gave_up(possible: &PossibleService, settings: &Settings) -> String {
     let process = &possible.process;
-    let command = if possible.matched_by == Match::Name && settings.query.names(process) {
-        gstop_with(settings, Selector::Program, |settings| {
-            settings.query.any = false
-        })
-    } else {
-        format!("kill {}", process.id.pid)
-    };
+    let command = gstop_for(settings, process);
     format!(
         "{process} may be meant for this port, but does not listen, \
          so gstop leaves it running; if it should stop, run `{command}`"

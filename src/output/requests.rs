@@ -25,7 +25,7 @@ pub fn line(report: &PortReport, settings: &Settings) -> Option<Line> {
     if requests.unanswered > 0 {
         let lost = count(requests.unanswered, "request");
         let seen = "the client had spoken last, and the connection closed with nothing more sent";
-        return Some(Line::Loss(format!(
+        return Some(Line::Alert(format!(
             "{selector}: {lost} went unanswered ({seen}); {}",
             cause(report, requests, settings)
         )));

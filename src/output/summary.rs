@@ -1,11 +1,16 @@
 //! The lines that end a run.
 
+use std::collections::BTreeMap;
+
 use super::failures::Failures;
 use super::line::Line;
-use super::{requests, words};
+use super::{advice, requests, words};
 use crate::cli::{Job, Settings};
-use crate::model::Selector;
+use crate::model::text::printable_path;
+use crate::model::{PidChoice, Query, Selector};
 use crate::report::{Failure, Outcome, Report};
+
+const MAX_NEAR_MISSES: usize = 5;
 
 /// What there is to say of the report, beyond the events.
 pub fn lines(report: &Report, settings: &Settings) -> Vec<Line> {
@@ -31,7 +36,37 @@ pub fn lines(report: &Report, settings: &Settings) -> Vec<Line> {
             )));
         }
     }
+    lines.extend(near_misses(report, settings));
     lines.extend(nothing_runs(report, settings));
+    if report.any_shows_more {
+        lines.push(Line::Progress(
+            "no service has its port in --server.port or SERVER_PORT; add --any to see the rest"
+                .to_owned(),
+        ));
+    }
+    lines
+}
+
+fn near_misses(report: &Report, settings: &Settings) -> Vec<Line> {
+    let idle = report
+        .ports
+        .iter()
+        .filter(|port| port.outcome() == Outcome::NotRunning);
+    let near = idle
+        .flat_map(|port| &port.plan.near_misses)
+        .map(|process| (process.id, process));
+    let near = BTreeMap::from_iter(near);
+    let mut lines = Vec::from_iter(near.values().take(MAX_NEAR_MISSES).map(|process| {
+let folder = words::folder(process).unwrap_or("a folder that gstop may not read".to_owned());
+let command = advice::gstop_for_install(&Settings { query: Query::default(), ..settings.clone() }, process);
+Line::Alert(format!("{process} runs from {folder}, and is not quite what you gave; if you meant it, run `{command}`"))
+}));
+    if near.len() > MAX_NEAR_MISSES {
+        lines.push(Line::Alert(format!(
+            "and {} more like these",
+            near.len() - MAX_NEAR_MISSES
+        )));
+    }
     lines
 }
 
@@ -44,12 +79,23 @@ fn nothing_runs(report: &Report, settings: &Settings) -> Option<Line> {
     if settings.job == Job::List || idle.is_empty() {
         return None;
     }
-    let link = if idle == [Selector::Program] {
-        "by the name"
-    } else {
-        "on"
+    let label = words::selectors(&idle, settings);
+    let Query { pid, folder, .. } = &settings.query;
+    let text = match (idle[0], pid, folder) {
+        (Selector::Port(_), ..) => format!("nothing runs on {label}"),
+        (_, Some(PidChoice { pid: None, .. }), _) => {
+            format!("nothing runs: {label} is missing or empty")
+        }
+        (_, Some(PidChoice { file: Some(_), .. }), _) => {
+            format!("nothing runs by the PID in {label}")
+        }
+        (_, Some(_), _) => format!("nothing runs as {label}"),
+        (_, _, Some(folder)) => format!(
+            "nothing runs by the name {label} in {}",
+            printable_path(&folder.written)
+        ),
+        _ => format!("nothing runs by the name {label}"),
     };
-    let text = format!("nothing runs {link} {}", words::selectors(&idle, settings));
     if report.outcome() == Outcome::NotRunning && !settings.if_running {
         return Some(Line::Error(format!(
             "{text}; if that is fine, add --if-running"

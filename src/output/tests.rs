@@ -13,7 +13,7 @@ fn text_of(line: Line) -> String {
     | Line::Detail(text)
     | Line::Progress(text)
     | Line::Warning(text)
-    | Line::Loss(text)
+    | Line::Alert(text)
     | Line::Error(text)) = line;
     text
 }
@@ -36,14 +36,12 @@ fn no_output_holds_the_value_of_an_option() {
         }];
         let report = Report {
             ports,
-            error: None,
-            interrupted_by: None,
-            unresponsive: Vec::new(),
+            ..Report::default()
         };
         lines.extend(summary::lines(&report, settings));
         let all = String::from_iter(lines.into_iter().map(text_of))
             + &json::document(&report, settings)
-            + &list::table(&report, true);
+            + &list::table(&report, settings);
         assert!(all.contains("PID 10") && !all.contains("SECRET"), "{all}");
     }
 }
@@ -54,6 +52,8 @@ fn a_suggested_command_keeps_every_flag_that_bears_on_the_stop() {
         "8080",
         "--name 'a b-*.jar' --any --tree --signal SIGINT --timeout 600s --interval 0.2 --no-kill 8080",
         "--name a.jar --signal 0 --dump 'my dumps'",
+        "--name a.jar --dir '/srv/my apps' --pid 7 8080",
+        "--pidfile run/a.pid",
         "--fail-on-kill --if-running --settle 1.5s 8080",
     ] {
         let settings = settings(&format!("--json -q {flags}"));

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use crate::cli::Settings;
-use crate::model::text::printable;
-use crate::model::{Selector, Source};
+use crate::model::text::{printable, printable_path};
+use crate::model::{Distrust, Name, PidChoice, Process, Query, Selector, Source};
 use crate::plan::{Match, Reason};
 
 /// Why a process is a target.
@@ -14,6 +14,7 @@ pub fn matched_by(matched_by: Match) -> &'static str {
         Match::Claim(Source::Property) => "it has -Dserver.port",
         Match::Claim(Source::Environment) => "it has the port in its environment, and serves it",
         Match::Name => "it has the name",
+        Match::Pid => "it has the PID",
         Match::Listener => "it serves the port",
         Match::Inherited => "it serves the port for the process that started it",
         Match::Worker => "the service started it and runs the same program",
@@ -29,7 +30,16 @@ pub fn reason(reason: Reason) -> &'static str {
         Reason::Manager => "it manages other programs or their ports",
         Reason::Client => "it is a client of the port",
         Reason::Unresponsive => "it could not be read within 1s",
-        Reason::OtherName => "it does not have the name",
+        Reason::OtherName => "it is not the program that you picked",
+        Reason::SeveralInstalls => "programs of this name run from several folders",
+        Reason::HiddenFolder => "it has the name, but gstop may not read which folder it runs from",
+        Reason::UntrustedPidFile(Distrust::Stale) => {
+            "it started after the PID file was written, so it may have only the same PID"
+        }
+        Reason::UntrustedPidFile(Distrust::Owner) => {
+            "the PID file belongs to neither root nor the user of that process"
+        }
+        Reason::UntrustedPidFile(Distrust::WorldWritable) => "anyone may write to the PID file",
         Reason::Carrier => "it only carries the argument",
         Reason::Wrapper => "it is a wrapper that passes the argument on",
         Reason::Bystander => "it has the argument, but another program is the service",
@@ -52,7 +62,7 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-/// `port 80`, `ports 80,8080-8090`, or the name where there is no port.
+/// `port 80`, `ports 80,8080-8090`, or the program where there is no port.
 pub fn selectors(selectors: &[Selector], settings: &Settings) -> String {
     let ports = selectors
         .iter()
@@ -64,9 +74,28 @@ pub fn selectors(selectors: &[Selector], settings: &Settings) -> String {
             [first, .., last] => format!("{first}-{last}"),
             _ => run[0].to_string(),
         });
-    match (ports.len(), &settings.query.name) {
-        (0, Some(name)) => printable(&name.to_string()),
-        (1, _) => format!("port {}", ports[0]),
+    match ports[..] {
+        [] => program(&settings.query),
+        [port] => format!("port {port}"),
         _ => format!("ports {}", Vec::from_iter(runs).join(",")),
     }
+}
+
+/// The PID file, the PID or the name, whichever was given.
+fn program(query: &Query) -> String {
+    match (&query.pid, &query.name) {
+        (
+            Some(PidChoice {
+                file: Some(file), ..
+            }),
+            _,
+        ) => printable_path(&file.path),
+        (Some(PidChoice { pid: Some(pid), .. }), _) => format!("PID {pid}"),
+        (_, name) => printable(&name.as_ref().map(Name::to_string).unwrap_or_default()),
+    }
+}
+
+/// The folder that a process runs from, if gstop can read it.
+pub fn folder(process: &Process) -> Option<String> {
+    Some(printable_path(&process.folder.as_ref()?.written))
 }

@@ -1,7 +1,7 @@
 //! What a snapshot shows of one port: who serves it, who declares it, and who has a hint of it.
 //!
-//! For a name alone, having the name stands for declaring, and the listeners of the processes
-//! that have it stand for the port.
+//! Without a port, being picked stands for declaring, and the listeners of what is picked stand
+//! for the port.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -63,11 +63,13 @@ impl<'a> Evidence<'a> {
         self.listening.contains(&process.id.pid)
     }
 
-    /// Whether its command line sets the port.
+    /// Whether its command line sets the port, or it is the process with the given PID.
     pub fn declares(&self, process: &Process) -> bool {
         match self.selector {
-            Selector::Port(port) => process.declared_port() == Some(port),
-            Selector::Program => self.query.names(process),
+            Selector::Port(port) => {
+                process.declared_port() == Some(port) || self.query.picks_by_pid(process)
+            }
+            Selector::Program => self.query.picks(process),
         }
     }
 
@@ -77,7 +79,7 @@ impl<'a> Evidence<'a> {
             return false;
         };
         process.hinted_port() == Some(port)
-            || (self.query.names(process) && process.declared_port().is_none())
+            || (self.query.picks(process) && process.declared_port().is_none())
     }
 
     /// Whether it declares the port or has a hint of it.
@@ -90,9 +92,9 @@ impl<'a> Evidence<'a> {
         self.wrappers.contains(&process.id.pid)
     }
 
-    /// Whether a name was given, and this is another program.
-    pub fn has_other_name(&self, process: &Process) -> bool {
-        self.query.name.is_some() && !self.query.names(process)
+    /// Whether a name or a PID was given, and this is another program.
+    pub fn is_other_program(&self, process: &Process) -> bool {
+        self.query.picks_program() && !self.query.picks(process)
     }
 
     /// The processes that serve the port.
@@ -114,9 +116,8 @@ impl<'a> Evidence<'a> {
         if is_ephemeral {
             holders.retain(|holder| self.claims(holder));
         }
-        if (is_ephemeral || self.selector == Selector::Program)
-            && !holders.iter().any(|holder| self.claims(holder))
-        {
+        let counts = |holder: &Arc<Process>| self.claims(holder) || self.has_launcher(holder);
+        if (is_ephemeral || port.is_none()) && !holders.iter().any(counts) {
             return None;
         }
         let owner = socket
@@ -127,6 +128,15 @@ impl<'a> Evidence<'a> {
             socket: socket.clone(),
             owner: owner.cloned(),
             holders,
+        })
+    }
+
+    /// Whether a picked process that does not listen itself has started it, as Jetty's start.jar has.
+    fn has_launcher(&self, process: &Process) -> bool {
+        self.snapshot.ancestors(process).any(|above| {
+            self.query.picks(above)
+                && self.query.may_head_service(self.snapshot, above, false)
+                && !self.snapshot.sockets_of(above).any(Socket::listens)
         })
     }
 
@@ -143,7 +153,9 @@ impl<'a> Evidence<'a> {
     fn find_wrappers(&self) -> BTreeSet<Pid> {
         let mut wrappers = BTreeSet::new();
         for process in self.snapshot.processes.values() {
-            if self.serves(process) || self.declares(process) {
+            if self.declares(process)
+                || (self.serves(process) && self.selector != Selector::Program)
+            {
                 let above = self
                     .snapshot
                     .ancestors(process)

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::evidence::Evidence;
-use crate::model::{INIT, Process, programs};
+use crate::model::{Distrust, INIT, Process, programs};
 
 /// Why a process is left alone.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -14,8 +14,13 @@ pub enum Reason {
     Client,
     /// Reading it blocked, so gstop does not know what it is.
     Unresponsive,
-    /// It is not the program that `--name` asks for.
+    /// It is not the program that the name, the folder or the PID picks.
     OtherName,
+    /// The name alone fits programs in several folders.
+    SeveralInstalls,
+    /// It has the name, and gstop cannot read whether it is in the folder.
+    HiddenFolder,
+    UntrustedPidFile(Distrust),
     Carrier,
     Wrapper,
     Bystander,
@@ -33,6 +38,8 @@ impl<'a> Evidence<'a> {
             Some(Reason::Caller)
         } else if process.is_unresponsive {
             Some(Reason::Unresponsive)
+        } else if self.query.picks_by_pid(process) {
+            None
         } else if self.serves(process) {
             // A socket that is seen on this network is on it, whatever the process's link says.
             None
@@ -47,6 +54,11 @@ impl<'a> Evidence<'a> {
     pub fn is_caller(&self, process: &Process) -> bool {
         if process.id.pid == self.snapshot.own_pid {
             return true;
+        }
+        // A PID is exact, so another run of a caller's script is not spared for that.
+        if self.query.picks_by_pid(process) {
+            return self.snapshot.is_self_or_ancestor(process)
+                || self.snapshot.pipeline.contains(&process.id.pid);
         }
         // A service may call gstop to restart itself. That spares neither it nor its like.
         if self.is_plainly_the_service(process) {
@@ -84,7 +96,8 @@ impl<'a> Evidence<'a> {
     }
 
     fn is_manager(&self, process: &Process) -> bool {
-        let is_service = self.declares(process) || self.is_plainly_the_service(process);
+        let is_service = self.query.pid.is_none()
+            && (self.declares(process) || self.is_plainly_the_service(process));
         programs::manager(&process.command).is_some() || (process.id.pid == INIT && !is_service)
     }
 
@@ -96,13 +109,11 @@ impl<'a> Evidence<'a> {
         if !caller.command.kind.runs_scripts() || !process.command.kind.runs_scripts() {
             return false;
         }
-        match caller.command.script_path() {
-            Some(_) => self.snapshot.same_script(caller, process),
-            // The subshells of `sh -c '...'`.
-            None => {
-                caller.command.words().nth(1).is_some()
-                    && caller.command.words().eq(process.command.words())
-            }
+        if caller.command.has_script() {
+            return caller.runs_script_of(process);
         }
+        // The subshells of `sh -c '...'`.
+        caller.command.words().nth(1).is_some()
+            && caller.command.words().eq(process.command.words())
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Reason;
 use super::evidence::Evidence;
-use crate::model::{Pid, Process, Selector, Source, programs};
+use crate::model::{Pid, Process, Query, Selector, Source, programs};
 
 /// Why a process is a target.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -14,13 +14,15 @@ pub enum Match {
     Claim(Source),
     /// It has the name that `--name` gives.
     Name,
+    /// It has the PID that was given.
+    Pid,
     /// It serves the port, under `--any`.
     Listener,
     /// It serves the port, and descends from a declarer or a root.
     Inherited,
     /// It descends from a root, and runs the same program.
     Worker,
-    /// It descends from a root, under `--tree`.
+    /// It descends from a root, under `--tree` or below a picked script.
     Tree,
 }
 
@@ -61,7 +63,9 @@ impl<'a> Verdicts<'a> {
 
 /// `None` for a process that has nothing to do with the port.
 fn judge(evidence: &Evidence<'_>, process: &Process) -> Option<Result<Match, Reason>> {
-    let verdict = if evidence.serves(process) {
+    let verdict = if evidence.query.picks_by_pid(process) {
+        judge_by_pid(evidence.query, process)
+    } else if evidence.serves(process) {
         judge_server(evidence, process)
     } else if evidence.declares(process) {
         judge_declarer(evidence, process)
@@ -74,9 +78,17 @@ fn judge(evidence: &Evidence<'_>, process: &Process) -> Option<Result<Match, Rea
     };
     Some(match evidence.exclusion(process) {
         Some(reason) => Err(reason),
-        None if evidence.has_other_name(process) => Err(Reason::OtherName),
+        None if evidence.is_other_program(process) => Err(Reason::OtherName),
         None => verdict,
     })
+}
+
+fn judge_by_pid(query: &Query, process: &Process) -> Result<Match, Reason> {
+    let file = query.pid.as_ref().and_then(|choice| choice.file.as_ref());
+    match file.and_then(|file| file.distrust(process, query.name.is_some())) {
+        Some(distrust) => Err(Reason::UntrustedPidFile(distrust)),
+        None => Ok(Match::Pid),
+    }
 }
 
 fn judge_server(evidence: &Evidence<'_>, process: &Process) -> Result<Match, Reason> {
@@ -126,10 +138,11 @@ fn vouches_for_descendants(evidence: &Evidence<'_>, process: &Process) -> bool {
         && !evidence.is_caller(process)
 }
 
+/// A picked start script or launcher need not be the same program as its server.
 fn has_serving_worker(evidence: &Evidence<'_>, process: &Process) -> bool {
     evidence.servers().any(|server| {
         evidence.snapshot.descends_from(server, process)
-            && evidence.snapshot.same_program(server, process)
+            && (evidence.query.picks(process) || evidence.snapshot.same_program(server, process))
     })
 }
 

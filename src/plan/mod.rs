@@ -6,8 +6,10 @@
 
 mod evidence;
 mod exclusions;
+mod list;
 mod matches;
 mod possible_services;
+mod refusals;
 mod services;
 #[cfg(test)]
 mod tests;
@@ -35,9 +37,23 @@ pub struct Spared {
     pub listens: bool,
     /// Whether someone might have expected it to be stopped, so that it is named even without `-v`.
     pub is_surprising: bool,
+    /// Whether it is what the user asked for, so that sparing it is a failure.
+    pub is_refused: bool,
 }
 
-/// What to do about one port, or about a name alone.
+impl Spared {
+    fn new(evidence: &Evidence<'_>, process: &Arc<Process>, reason: Reason) -> Self {
+        Self {
+            process: Arc::clone(process),
+            reason,
+            listens: evidence.listens(process),
+            is_surprising: is_surprising(evidence, process, reason),
+            is_refused: evidence.query.picks_by_pid(process),
+        }
+    }
+}
+
+/// What to do about one port, or about a program alone.
 #[derive(Clone, Debug)]
 pub struct Plan {
     pub selector: Selector,
@@ -49,6 +65,8 @@ pub struct Plan {
     pub other_children: Vec<Arc<Process>>,
     /// What may be the service, if nothing matches and nothing holds the port.
     pub possible_services: Vec<PossibleService>,
+    /// What the user may have meant by the name, in that case.
+    pub near_misses: Vec<Arc<Process>>,
 }
 
 impl Plan {
@@ -56,34 +74,31 @@ impl Plan {
     pub fn new(snapshot: &Snapshot, query: &Query, selector: Selector) -> Self {
         let evidence = Evidence::new(snapshot, query, selector);
         let verdicts = Verdicts::new(&evidence);
-        let services = Services::new(&evidence, &verdicts);
-        let mut spared = BTreeMap::new();
-        for (process, reason) in verdicts
+        let mut services = Services::new(&evidence, &verdicts);
+        let unmatched = verdicts
             .spared()
-            .filter(|(process, _)| services.get(process.id).is_none())
-        {
-            let is_surprising = is_surprising(&evidence, process, reason);
-            let entry = Spared {
-                process: Arc::clone(process),
-                reason,
-                listens: evidence.listens(process),
-                is_surprising,
-            };
-            spared.insert(process.id, entry);
-        }
-        let is_idle = services.all().next().is_none() && evidence.holdings.is_empty();
-        Self {
-            selector,
+            .filter(|(process, _)| services.get(process.id).is_none());
+        let mut spared = Vec::from_iter(
+            unmatched.map(|(process, reason)| Spared::new(&evidence, process, reason)),
+        );
+        spared.extend(refusals::withdraw(&evidence, &mut services));
+        let mut plan = Self {
             other_children: other_children(&evidence, &services),
-            possible_services: if is_idle {
-                possible_services::find(&evidence)
-            } else {
-                Vec::new()
-            },
             services,
-            spared,
-            holdings: evidence.holdings,
+            spared: spared
+                .into_iter()
+                .map(|spared| (spared.process.id, spared))
+                .collect(),
+            holdings: evidence.holdings.clone(),
+            ..Self::empty(selector)
+        };
+        if plan.is_idle() {
+            plan.near_misses = refusals::near_misses(&evidence);
+            if query.pid.is_none() {
+                plan.possible_services = possible_services::find(&evidence);
+            }
         }
+        plan
     }
 
     /// A plan for each selector of the query; for a list of all ports, for each one in use.
@@ -106,7 +121,7 @@ impl Plan {
             .collect()
     }
 
-    /// A plan with nothing in it, for when gstop could not look.
+    /// A plan with nothing in it.
     pub fn empty(selector: Selector) -> Self {
         Self {
             selector,
@@ -115,25 +130,17 @@ impl Plan {
             holdings: Vec::new(),
             other_children: Vec::new(),
             possible_services: Vec::new(),
+            near_misses: Vec::new(),
         }
     }
 
     /// This plan, with possible services as targets that get no signal.
     pub fn awaiting<'a>(self, awaited: impl Iterator<Item = &'a PossibleService>) -> Self {
         Self {
-            services: Services::of_possible(awaited),
+            services: Services::of_roots(
+                awaited.map(|service| (Arc::clone(&service.process), service.matched_by)),
+            ),
             ..self
-        }
-    }
-
-    /// This plan as `--list` shows it: a JVM that is starting or closing is a service too.
-    pub fn listed(mut self) -> Self {
-        let mut possible = std::mem::take(&mut self.possible_services);
-        possible.retain(|service| service.phase != Phase::Forked && !service.left.is_zero());
-        if possible.is_empty() {
-            self
-        } else {
-            self.awaiting(possible.iter())
         }
     }
 
@@ -154,6 +161,16 @@ impl Plan {
         self.services.get(id)
     }
 
+    /// The services that gstop has found, and will not stop.
+    pub fn refused(&self) -> impl Iterator<Item = &Spared> {
+        self.spared.values().filter(|spared| spared.is_refused)
+    }
+
+    /// Whether nothing matches and nothing holds the port.
+    pub fn is_idle(&self) -> bool {
+        !self.has_targets() && self.holdings.is_empty() && self.refused().next().is_none()
+    }
+
     /// Whether there is anything to stop.
     pub fn has_targets(&self) -> bool {
         self.targets().next().is_some()
@@ -161,7 +178,7 @@ impl Plan {
 
     /// The targets that get the polite signal first.
     pub fn roots(&self) -> impl Iterator<Item = &Target> {
-        self.targets().filter(|target| target.role == Role::Root)
+        self.services.roots()
     }
 
     /// A root and its members.
@@ -190,6 +207,7 @@ impl Plan {
         if addresses.is_empty() {
             let claimed = self
                 .roots()
+                .filter(|root| !root.process.in_other_network)
                 .filter_map(|root| Some(root.process.claim?.port));
             let ports = self
                 .selector
@@ -222,7 +240,7 @@ fn is_surprising(evidence: &Evidence<'_>, process: &Process, reason: Reason) -> 
             evidence.declares(process) && !is_part_of_this_run
         }
         // With a port, a manager that holds it is an error of its own.
-        Reason::Manager => evidence.selector == Selector::Program,
+        Reason::Manager => evidence.selector == Selector::Program && evidence.query.pid.is_none(),
         _ => false,
     }
 }

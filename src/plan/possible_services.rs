@@ -78,7 +78,7 @@ fn is_possible_service(evidence: &Evidence<'_>, process: &Process) -> bool {
     let command = &process.command;
     let is_jvm = command.runs_jvm();
     let has_hint = evidence.has_hint(process)
-        && (evidence.query.names(process) || (is_jvm && evidence.query.name.is_none()));
+        && (evidence.query.picks(process) || (is_jvm && !evidence.query.picks_program()));
     // The app that such a JVM starts may have the name, which the JVM itself need not have.
     let carries = process.declared_port().is_none()
         && claim::carried_ports(command).any(|carried| carried == port);

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use super::Match;
 use super::evidence::Evidence;
 use super::matches::Verdicts;
-use super::{Match, PossibleService};
-use crate::model::{Identity, Process};
+use crate::model::{Identity, Process, Selector};
 
 /// A target's place in its service.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -73,15 +73,14 @@ impl Services {
         services
     }
 
-    /// Makes a root of each possible service, which has passed the exclusions.
-    pub fn of_possible<'a>(awaited: impl Iterator<Item = &'a PossibleService>) -> Self {
-        let targets = awaited.map(|possible| {
-            let process = Arc::clone(&possible.process);
+    /// Makes a root with no members of each process, which has passed the exclusions.
+    pub fn of_roots(roots: impl Iterator<Item = (Arc<Process>, Match)>) -> Self {
+        let targets = roots.map(|(process, matched_by)| {
             (
                 process.id,
                 Target {
                     process,
-                    matched_by: possible.matched_by,
+                    matched_by,
                     role: Role::Root,
                     listens: false,
                 },
@@ -91,6 +90,14 @@ impl Services {
             targets: targets.collect(),
             above: BTreeSet::new(),
         }
+    }
+
+    /// Takes a root and its members out.
+    pub fn remove(&mut self, root: Identity) -> Vec<Target> {
+        let removed = self
+            .targets
+            .extract_if(.., |_, target| target.root() == root);
+        removed.map(|(_, target)| target).collect()
     }
 
     /// Takes in the members that have appeared since. A new root is never taken in.
@@ -106,6 +113,11 @@ impl Services {
     /// Every root and member.
     pub fn all(&self) -> impl Iterator<Item = &Target> {
         self.targets.values()
+    }
+
+    /// The targets that get the polite signal first.
+    pub fn roots(&self) -> impl Iterator<Item = &Target> {
+        self.all().filter(|target| target.role == Role::Root)
     }
 
     /// The target with this identity.
@@ -209,6 +221,8 @@ fn membership(evidence: &Evidence<'_>, process: &Process, root: &Process) -> Opt
     } else if is_worker {
         Some(Match::Worker)
     } else {
-        evidence.query.tree.then_some(Match::Tree)
+        let is_picked_script = root.is_shell_script()
+            && (evidence.selector == Selector::Program || evidence.query.pid.is_some());
+        (evidence.query.tree || is_picked_script).then_some(Match::Tree)
     }
 }

@@ -4,23 +4,18 @@ use std::sync::Arc;
 
 use super::{Remedy, Restarter};
 use crate::model::{Process, Socket, User};
-
-/// A target that still runs.
-#[derive(Clone, Debug)]
-pub struct Survivor {
-    pub process: Arc<Process>,
-    /// Whether gstop would find it again once it has closed its sockets.
-    pub can_be_found: bool,
-}
+use crate::plan::Spared;
 
 /// One cause of exit status 3.
 #[derive(Clone, Debug)]
 pub enum Failure {
     Denied(Arc<Process>),
-    TimedOut(Survivor),
+    /// gstop would not signal what was asked for.
+    Refused(Spared),
+    TimedOut(Arc<Process>),
     SurvivedKill(Arc<Process>),
     /// gstop was interrupted: while this process was draining, or else before or after the stop.
-    Interrupted(Option<Survivor>),
+    Interrupted(Option<Arc<Process>>),
     /// gstop could not look at the host, for this reason.
     ScanFailed(String),
     CameBack {

@@ -12,7 +12,7 @@ use std::time::Duration;
 pub use advice::{Remedy, Restarter, StopCommand};
 pub use diagnosis::{Activity, Culprit, Diagnosis, Finding, Hang, Hook, Stack};
 pub use event::{Emit, Event, Notice, Step, Subject, TickRate, Traffic};
-pub use failure::{Failure, Survivor};
+pub use failure::Failure;
 use nix::sys::signal::Signal;
 
 use crate::model::{Identity, Process};
@@ -53,7 +53,7 @@ pub enum Outcome {
     Failed,
 }
 
-/// The result for one port, or for a name alone.
+/// The result for one port, or for a program alone.
 pub struct PortReport {
     pub plan: Plan,
     /// No entry for a target that gstop did not wait for to the end.
@@ -105,11 +105,14 @@ impl PortReport {
 }
 
 /// The result of a run.
+#[derive(Default)]
 pub struct Report {
     pub ports: Vec<PortReport>,
     /// What kept gstop from looking at the host. Every port has then failed by it.
     pub error: Option<String>,
     pub interrupted_by: Option<Signal>,
+    /// Whether a list is empty, and would not be with `--any`.
+    pub any_shows_more: bool,
     /// The processes that gstop gave up reading.
     pub unresponsive: Vec<Arc<Process>>,
 }

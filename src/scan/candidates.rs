@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 
 use super::reader::Part;
 use super::{Look, sys};
-use crate::model::{Claim, Command, Environment, Pid, Query};
+use crate::model::{Claim, Command, Environment, Name, Pid, Query};
 
 /// What one look wants to know of each process.
 struct Glance {
@@ -27,7 +27,10 @@ enum Finding {
 impl Look<'_> {
     /// Adds gstop, the processes of the last look, and those that the query concerns.
     pub(super) fn add_candidates(&mut self) -> Result<()> {
-        let pids = self.table.refresh()?;
+        // A PID needs no search, unless the kernel has no lists of children.
+        let is_by_pid =
+            self.query.pid.is_some() && self.query.is_portless() && sys::has_child_lists();
+        let pids = self.table.refresh(!is_by_pid)?;
         let glance = Glance {
             query: self.query.clone(),
             reads_environment: self.memory.lacked_listener || self.query.is_every_port(),
@@ -42,6 +45,7 @@ impl Look<'_> {
             .extend(callers.map(|caller| (caller.id.pid, Arc::clone(caller))));
         let mut candidates = self.memory.processes.clone();
         candidates.push(self.snapshot.own_pid);
+        candidates.extend(self.query.pid.as_ref().and_then(|choice| choice.pid));
         for (pid, finding) in findings {
             match finding.with_context(|| format!("cannot read the command line of PID {pid}"))? {
                 Finding::Candidate => candidates.push(pid),
@@ -61,7 +65,12 @@ impl Glance {
                 _ => {}
             }
         }
-        let command = sys::with_command_line(pid, |line| Command::parse(None, "", line))?;
+        // A path may be the target of the link that a program was started by.
+        let has_path = self.query.name.as_ref().and_then(Name::path).is_some();
+        let executable = has_path
+            .then(|| sys::executable_and_folder(pid).0)
+            .flatten();
+        let command = sys::with_command_line(pid, |line| Command::parse(executable, "", line))?;
         if command.words().next().is_none() {
             // It is amid `exec`, or its main thread has exited, unless it is the kernel's own.
             let runs_program = matches!(sys::stat(pid), Ok(Some(blank)) if !blank.is_kernel_thread);

@@ -50,8 +50,7 @@ impl Look<'_> {
             self.table.all()
         } else {
             let relevant = self.select(|process| {
-                self.query.concerns(&process.command, process.claim)
-                    || self.memory.tracked_family.contains(&process.id)
+                self.query.has_evidence(process) || self.memory.tracked_family.contains(&process.id)
             });
             relevant.iter().map(|process| process.id.pid).collect()
         };

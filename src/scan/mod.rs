@@ -1,11 +1,13 @@
 //! Looks at the host, and reads no more of it than a plan needs.
 
-mod callers;
 mod candidates;
 mod clients;
 mod family;
 mod holders;
 
+mod pid_file;
+mod pipeline;
+mod places;
 mod processes;
 mod reader;
 mod sockets;
@@ -21,6 +23,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::Result;
+pub use pid_file::identify;
 use reader::Reader;
 pub use sockets::still_open;
 use table::Table;
@@ -39,6 +42,7 @@ const MAX_UNSTEADY_LOOKS: usize = 3;
 pub struct Extras {
     /// Every local client, even one that could never be a target.
     pub all_clients: bool,
+    pub memory: bool,
 }
 
 /// Takes snapshots for one query. After the first, it reads only what may have changed.
@@ -203,7 +207,7 @@ impl Look<'_> {
         self.add_unresponsive()?;
         self.add_owners()?;
         self.add_units();
-        self.add_script_files()?;
+        self.trace_namesakes()?;
         self.add_pipeline()?;
 
         self.remember();

@@ -28,10 +28,17 @@ impl Look<'_> {
                 .iter()
                 .map(|process| process.parent)
                 .collect::<BTreeSet<_>>();
+            let described = Vec::from_iter(described.into_iter().map(Arc::new));
+            if let Some(name) = &self.query.name {
+                let named = described
+                    .iter()
+                    .filter(|process| name.concerns(&process.command));
+                self.trace(named.cloned().collect())?;
+            }
             self.snapshot.processes.extend(
                 described
                     .into_iter()
-                    .map(|process| (process.id.pid, Arc::new(process))),
+                    .map(|process| (process.id.pid, process)),
             );
             missing = &self.missing_ancestors(parents) - &tried;
         }
@@ -93,6 +100,9 @@ impl Look<'_> {
             .iter()
             .filter(|&&pid| self.reader.has_given_up(pid, Part::Memory));
         processes.extend(blocked.filter_map(|&pid| unresponsive(pid)));
+        if self.extras.memory {
+            sys::measure_memory(&mut processes);
+        }
         self.name_users(
             processes
                 .iter_mut()
@@ -139,6 +149,7 @@ fn unresponsive(pid: Pid) -> Option<Process> {
             status.user,
             command,
             Environment::default(),
+            None,
         )
     })
 }

@@ -62,6 +62,10 @@ impl Look<'_> {
     pub(super) fn add_holders(&mut self) -> Result<()> {
         self.check_claimants()?;
         self.add_families()?;
+        if self.query.is_portless() {
+            // The listeners of the program and its descendants stand for the port.
+            return self.add_other_listeners(&self.select(|process| self.is_followed(process)));
+        }
         let new_pids = Vec::from_iter(self.table.new_pids().clone());
         self.search(new_pids, socket_ids(&self.snapshot.sockets))?;
         for rank in [HolderRank::Java, HolderRank::Other] {
@@ -97,20 +101,23 @@ impl Look<'_> {
         Ok(())
     }
 
-    /// Checks the processes that claim a port, have the name, or mattered at the last look.
+    fn is_followed(&self, process: &Process) -> bool {
+        self.query.picks(process) || self.memory.tracked_family.contains(&process.id)
+    }
+
+    /// Checks the processes that claim a port, are picked, or mattered at the last look.
     fn check_claimants(&mut self) -> Result<()> {
-        if self.query.is_name_alone() {
-            self.add_other_listeners(&self.select(|process| self.query.names(process)))?;
-        }
         let all = Arc::new(socket_ids(&self.snapshot.sockets));
         let mut by_port = BTreeMap::<u16, Arc<BTreeSet<SocketId>>>::new();
         let mut questions = Vec::new();
         for process in self.snapshot.processes.values() {
-            if self.query.names(process)
-                || self.memory.tracked_family.contains(&process.id)
-                || self.memory.holders.contains(&process.id.pid)
-            {
+            if self.is_followed(process) || self.memory.holders.contains(&process.id.pid) {
                 questions.push((Arc::clone(process), Arc::clone(&all)));
+            } else if self.query.is_every_port() && process.claim.is_none() {
+                // A list tells a JVM that listens nowhere from one that hides its descriptors.
+                if process.command.is_started_as_java() {
+                    questions.push((Arc::clone(process), Arc::clone(&all)));
+                }
             } else if let Some(claim) = process.claim {
                 // Asking for its own port's sockets only lets the read stop once it has found them.
                 let own = by_port

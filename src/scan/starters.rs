@@ -23,16 +23,17 @@ impl Look<'_> {
     /// Adds what shows whether a process is one, unless every port had a listener.
     pub(super) fn add_starters(&mut self) -> Result<()> {
         // The shells wait for gstop, so they start nothing more.
-        if self.is_first && (self.memory.lacked_listener || self.query.is_name_alone()) {
+        let may_be_starting = self.memory.lacked_listener || self.query.is_portless();
+        if self.is_first && may_be_starting && self.query.pid.is_none() {
             self.add_young_forks()?;
         }
         if !self.memory.lacked_listener {
             return Ok(());
         }
         let starters = self.select(|process| {
-            self.query.concerns(&process.command, process.claim)
+            self.query.has_evidence(process)
                 && process.declared_port().is_none()
-                && (process.command.runs_jvm() || self.query.names(process))
+                && (process.command.runs_jvm() || self.query.picks(process))
         });
         self.check(&starters)?;
         self.add_other_listeners(&starters)?;

@@ -14,10 +14,13 @@ const NEIGHBOURS: usize = 32;
 const LATE_ARRIVALS: i32 = 16;
 /// Trying a PID costs about as much as listing this many processes.
 const LISTED_FOR_ONE_TRY: usize = 4;
+/// With no first listing to compare with, a later one has to read every process.
+const MAX_TRIES_UNLISTED: usize = 2000;
 
 /// The process table: listed once, and again only if much has changed.
 #[derive(Default)]
 pub struct Table {
+    has_begun: bool,
     /// The first listing, with the stamp of each process.
     first: BTreeMap<Pid, Option<u64>>,
     /// The counters from just before the first listing, where the platform has them.
@@ -53,16 +56,20 @@ impl Mark {
 impl Table {
     /// Whether there has been no look yet.
     pub fn is_unread(&self) -> bool {
-        self.first.is_empty()
+        !self.has_begun
     }
 
     /// The processes that a new look has to read: all at first, then those started since.
-    pub fn refresh(&mut self) -> Result<Vec<Pid>> {
+    ///
+    /// Without `wants_all` the first look reads none, where the platform can tell the new ones later.
+    pub fn refresh(&mut self, wants_all: bool) -> Result<Vec<Pid>> {
         let now = Mark::now();
         self.last_pid = now.map(|now| Pid::from_raw(now.last_pid));
         if self.is_unread() {
-            self.mark = now;
-            self.first = list()?.map(|entry| (entry.pid, entry.stamp)).collect();
+            (self.has_begun, self.mark) = (true, now);
+            if wants_all || now.is_none() {
+                self.first = list()?.map(|entry| (entry.pid, entry.stamp)).collect();
+            }
             return Ok(self.all());
         }
         self.new_pids = self.started_until(now)?;
@@ -100,7 +107,10 @@ impl Table {
 
     /// The processes that may have started between the first listing and `now`.
     fn started_until(&self, now: Option<Mark>) -> Result<BTreeSet<Pid>> {
-        let limit = self.first.len() / LISTED_FOR_ONE_TRY;
+        let limit = match self.first.len() {
+            0 => MAX_TRIES_UNLISTED,
+            listed => listed / LISTED_FOR_ONE_TRY,
+        };
         if let (Some(then), Some(now)) = (self.mark, now)
             && let Some(pids) = then.pids_until(now, limit)
         {

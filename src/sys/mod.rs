@@ -4,6 +4,7 @@
 
 mod handle;
 pub mod interrupts;
+mod memory;
 mod process;
 
 #[cfg(target_os = "linux")]
@@ -29,15 +30,16 @@ mod table;
 
 use anyhow::{Result, ensure};
 pub use handle::{Handle, wait};
+pub use memory::measure_memory;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::unistd::User;
 pub use os::{
     Closings, act_as, connect_to, connections, ephemeral_ports, held_sockets, mapped_files,
-    shares_none, socket_count, sockets, standard_pipes, stat, status, systemd_unit, thread_names,
-    with_command_line, with_environment,
+    open_files, shares_none, socket_count, sockets, standard_pipes, stat, status, systemd_unit,
+    thread_names, with_command_line, with_environment,
 };
 pub use process::{ProcStat, SignalMasks, Status, describe};
-pub use table::{children, forks_so_far, has_child_lists, last_pid, list};
+pub use table::{children, executable_and_folder, forks_so_far, has_child_lists, last_pid, list};
 
 use crate::model::{Pid, Uid};
 

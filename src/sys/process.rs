@@ -94,7 +94,6 @@ pub fn describe(pid: Pid) -> io::Result<Option<Process>> {
     let environment = os::with_environment(live_thread, Environment::parse)?;
     Ok(Some(Process {
         stat: proc_stat.stat,
-        working_folder,
         live_thread,
         in_other_network: os::in_other_network(live_thread),
         may_be_signalled: kill(pid, None) != Err(Errno::EPERM),
@@ -104,6 +103,7 @@ pub fn describe(pid: Pid) -> io::Result<Option<Process>> {
             status.user,
             command,
             environment,
+            working_folder,
         )
     }))
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::supervisors;
 use crate::model::{Identity, Process, Query, Selector, Snapshot, Socket, overlaps};
-use crate::plan::{Holding, Match, Plan, Reason, Role, Target};
-use crate::report::{Failure, Fate, PortReport, Remedy, Survivor};
+use crate::plan::{Holding, Plan, Reason, Role};
+use crate::report::{Failure, Fate, PortReport, Remedy};
 
 /// The targets that a stop has left alive.
 pub fn survivors(report: &PortReport) -> Vec<Failure> {
@@ -17,15 +17,17 @@ pub fn survivors(report: &PortReport) -> Vec<Failure> {
             Some(Fate::Exited { .. } | Fate::Killed { .. }) => None,
             Some(Fate::Denied) if target.role != Role::Root && is_denied(target.root()) => None,
             Some(Fate::Denied) => Some(Failure::Denied(process)),
-            Some(Fate::TimedOut) => Some(Failure::TimedOut(survivor(target, report.plan.selector))),
+            Some(Fate::TimedOut) => Some(Failure::TimedOut(process)),
             Some(Fate::SurvivedKill) => Some(Failure::SurvivedKill(process)),
-            None => Some(Failure::Interrupted(Some(survivor(
-                target,
-                report.plan.selector,
-            )))),
+            None => Some(Failure::Interrupted(Some(process))),
         }
     });
     failures.collect()
+}
+
+/// The services that a plan has refused to stop.
+pub fn refusals(plan: &Plan) -> impl Iterator<Item = Failure> {
+    plan.refused().cloned().map(Failure::Refused)
 }
 
 /// What would be in the way even if every process in `stopping` exited.
@@ -37,6 +39,7 @@ pub fn predicted_failures(
     let denied = plan.roots().filter(|root| !root.process.may_be_signalled);
     let denied = denied
         .map(|root| Failure::Denied(Arc::clone(&root.process)))
+        .chain(refusals(plan))
         .collect::<Vec<_>>();
     if !denied.is_empty() {
         return denied;
@@ -46,38 +49,34 @@ pub fn predicted_failures(
 
 /// What is in the way at a look after the stop.
 pub fn after_stop(plan: &Plan, later: &Snapshot, query: &Query) -> Vec<Failure> {
-    let on_own_evidence = Query {
+    let mut on_own_evidence = Query {
         any: false,
         tree: false,
-        ports: BTreeSet::new(),
-        name: query.name.clone(),
+        ..query.clone()
     };
+    if plan.selector != Selector::Program {
+        // What comes back has another PID.
+        on_own_evidence.pid = None;
+    }
     let now = Plan::new(later, &on_own_evidence, plan.selector);
-    let returned = now
-        .roots()
-        .filter(|root| root.listens || !was_spared(plan, later, &root.process));
-    let returned = returned
-        .map(|root| came_back(plan, later, &root.process, false))
-        .collect::<Vec<_>>();
+    let roots = now.roots().map(|root| (&root.process, root.listens));
+    let refused = now
+        .refused()
+        .map(|spared| (&spared.process, spared.listens));
+    let returned = roots.chain(refused).filter(|(process, listens)| {
+        !is_other_program(plan, process) && (*listens || !was_spared(plan, later, process))
+    });
+    let returned =
+        Vec::from_iter(returned.map(|(process, _)| came_back(plan, later, process, false)));
     if !returned.is_empty() {
         return returned;
     }
     sockets_in_the_way(plan, &now, later, &BTreeSet::new())
 }
 
-fn survivor(target: &Target, selector: Selector) -> Survivor {
-    let process = &target.process;
-    let can_be_found = match target.matched_by {
-        Match::Claim(source) if source.declares() => true,
-        Match::Name if selector == Selector::Program => true,
-        // A hint is enough for a JVM that is shutting down.
-        Match::Claim(_) | Match::Name => process.command.runs_jvm(),
-        _ => false,
-    };
-    Survivor {
-        process: Arc::clone(process),
-        can_be_found,
-    }
+fn is_other_program(plan: &Plan, process: &Process) -> bool {
+    let spared = plan.spared.get(&process.id);
+    spared.is_some_and(|spared| spared.reason == Reason::OtherName)
 }
 
 /// With the service gone, what was spared for standing beside it looks like the service.
@@ -137,7 +136,15 @@ fn held(
     socket: &Socket,
 ) -> Failure {
     let is_new = plan.has_targets() && plan.holdings.iter().all(|old| old.socket.id != socket.id);
-    match remedy(now, snapshot, holder) {
+    match remedy(
+        if is_other_program(plan, holder) {
+            plan
+        } else {
+            now
+        },
+        snapshot,
+        holder,
+    ) {
         Remedy::Name(_) | Remedy::Any | Remedy::Supervisor(_) if is_new => {
             came_back(plan, snapshot, holder, true)
         }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::model::programs::{self, Manager};
-use crate::model::{INIT, Kind, Process, Selector, Snapshot, Variable};
+use crate::model::{INIT, Process, Selector, Snapshot, Variable};
 use crate::report::{Remedy, Restarter, StopCommand};
 
 /// The scripts and wrappers between a service and whatever started them, nearest first.
@@ -21,7 +21,7 @@ pub fn launchers<'a>(
         let passes_port = ancestor
             .declared_port()
             .is_some_and(|port| selector == Selector::Port(port));
-        (is_shell_script(snapshot, ancestor) || passes_port || programs::is_launcher(command))
+        (ancestor.is_shell_script() || passes_port || programs::is_launcher(command))
             && !programs::is_multiplexer(command)
             && programs::manager(command).is_none()
             && !snapshot.is_self_or_ancestor(ancestor)
@@ -96,15 +96,6 @@ pub fn restarter(
         command,
         other_user: (!is_own).then(|| process.user.clone()),
     }
-}
-
-/// An interactive shell is none, but a subshell of one is.
-fn is_shell_script(snapshot: &Snapshot, process: &Process) -> bool {
-    let command = &process.command;
-    let is_subshell = snapshot
-        .parent(process)
-        .is_some_and(|parent| parent.command.words().eq(command.words()));
-    command.kind == Kind::Shell && (command.has_operand() || is_subshell)
 }
 
 fn systemd_command(snapshot: &Snapshot, systemd: &Process, child: &Process) -> Option<StopCommand> {

@@ -9,7 +9,6 @@ use crate::report::{Failure, Fate, PortReport, Remedy, StopCommand};
 use crate::testing::{GSTOP, Host, PORT, identity, settings, user};
 
 const APP: &str = "java|-jar|app.jar|--server.port=8080";
-const HINTED: &str = "SERVER_PORT=8080 ; java|-jar|app.jar";
 
 fn after_stop(before: &Host, after: &Host) -> Vec<Failure> {
     obstacles::after_stop(
@@ -209,7 +208,7 @@ fn a_supervisors_command_is_given_only_where_it_is_certain() {
     assert_eq!(command_for(10, PM2, ""), Some(None));
     let supervisord = StopCommand::Supervisord {
         name: "all:all".into(),
-        config: Some("a.conf".into()),
+        config: Some("/srv/a.conf".into()),
     };
     assert_eq!(
         command_for(10, "python3|supervisord|-c|a.conf", NAMED),
@@ -285,30 +284,6 @@ fn a_denied_member_is_named_only_if_its_root_is_not() {
         });
         assert!(
             matches!(&failures[..], [Failure::Denied(process)] if process.id == identity(named))
-        );
-    }
-}
-
-#[test]
-fn waiting_with_gstop_is_suggested_only_for_what_it_would_find_again() {
-    for (line, arguments, expected) in [
-        ("app|--server.port=8080", "8080", true),
-        (HINTED, "8080", true),
-        ("app", "--name app", true),
-        ("SERVER_PORT=8080 ; app", "8080", false),
-        ("app", "--name app 8080", false),
-        ("java|Main", "--any 8080", false),
-    ] {
-        let failures = obstacles::survivors(
-            &Host::new()
-                .add(10, 1, line)
-                .listen(10)
-                .plan(arguments)
-                .into(),
-        );
-        assert!(
-            matches!(&failures[..], [Failure::Interrupted(Some(left))] if left.can_be_found == expected),
-            "{line}"
         );
     }
 }

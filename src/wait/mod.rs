@@ -18,10 +18,7 @@ use crate::sys;
 pub fn first_plans(scanner: &mut Scanner<'_>, query: &Query) -> Result<(Snapshot, Vec<Plan>)> {
     let mut snapshot = scanner.look()?;
     let mut plans = Plan::for_each_selector(&snapshot, query);
-    if plans
-        .iter()
-        .any(|plan| !plan.has_targets() && plan.holdings.is_empty())
-    {
+    if plans.iter().any(Plan::is_idle) {
         snapshot = scanner.steady_look()?;
         plans = Plan::for_each_selector(&snapshot, query);
     }

@@ -26,7 +26,7 @@ pub struct Host {
     /// A copy that no other process runs, since start-stop-daemon matches by executable.
     pub service: String,
     gap: u32,
-    _folder: Folder,
+    pub folder: Folder,
     _others: Vec<Started>,
 }
 
@@ -83,7 +83,7 @@ impl Host {
         Self {
             service: folder.copy(&STANDIN, "service"),
             gap,
-            _folder: folder,
+            folder,
             _others: others,
         }
     }

@@ -35,15 +35,8 @@ pub fn stopping(bench: &mut Bench, host: &Host) {
         format!("proc stop :{PORT} --yes --timeout 90"),
         format!("sh {ROOT}/tests/bench/stop.sh {PORT}"),
     ];
-    let [own, daemon, proc, script] = bench.medians(lines, |bench, line| {
-        let drain = bench.random.u32(20..=120);
-        let service = host.start(PORT, &format!("drain-ms={drain}"));
-        let (time, _) = timed(line);
-        let has_drained =
-            !is_alive(service.pid as i32) && service.log.join().unwrap().contains("done");
-        assert!(has_drained, "{line} did not wait for the drain");
-        time - f64::from(drain)
-    });
+    let [own, daemon, proc, script] =
+        bench.medians(lines, |bench, line| added_time(bench, host, line, |_| {}));
     bench.faster(
         "added to a stop",
         own,
@@ -54,12 +47,45 @@ pub fn stopping(bench: &mut Bench, host: &Host) {
     bench.faster("added to a stop", own, &[("script", script)], None);
 }
 
+/// Returns gstop's time, which should not depend on the size of the host.
+pub fn stopping_by_pid_file(bench: &mut Bench, host: &Host) -> f64 {
+    let folder = Folder::new();
+    let path = folder.path("service.pid");
+    let lines = [
+        format!("gstop --pidfile {path}"),
+        format!("start-stop-daemon --stop --pidfile {path} --retry TERM/90/KILL/5"),
+    ];
+    let [own, daemon] = bench.medians(lines, |bench, line| {
+        added_time(bench, host, line, |pid| {
+            _ = folder.write("service.pid", &pid.to_string())
+        })
+    });
+    bench.faster(
+        "added to a stop by PID file",
+        own,
+        &[("start-stop-daemon", daemon)],
+        Some(2.0),
+    );
+    own
+}
+
+/// The time that `line` takes to stop a new service, less the service's own drain.
+fn added_time(bench: &mut Bench, host: &Host, line: &str, prepare: impl Fn(u32)) -> f64 {
+    let drain = bench.random.u32(20..=120);
+    let service = host.start(PORT, &format!("drain-ms={drain}"));
+    prepare(service.pid);
+    let (time, _) = timed(line);
+    let has_drained = !is_alive(service.pid as i32) && service.log.join().unwrap().contains("done");
+    assert!(has_drained, "{line} did not wait for the drain");
+    time - f64::from(drain)
+}
+
 pub fn finding(bench: &mut Bench, host: &Host, goals: Goals) {
     let service = host.start(PORT, &format!("listen=0.0.0.0:{UNDECLARED}"));
     let lines = [
         format!("gstop -n --any {UNDECLARED}"),
         format!("gstop -n {PORT}"),
-        "gstop -n --name service".to_owned(),
+        format!("gstop -n --name service --dir {}", host.folder.path("")),
         format!("pgrep -f -- --server.port={PORT}"),
         format!("gstop -n --any {PORT}"),
         format!("ss -ltnp sport = :{PORT}"),
@@ -77,7 +103,7 @@ pub fn finding(bench: &mut Bench, host: &Host, goals: Goals) {
         });
     bench.faster("`-n`", own, &[("pgrep", pgrep)], Some(goals.find));
     bench.faster(
-        "`-n --name`",
+        "`-n --name --dir`",
         by_name,
         &[("pgrep", pgrep)],
         goals.find_by_name,
@@ -117,8 +143,8 @@ pub fn many_ports(bench: &mut Bench, host: &Host) {
         );
         time
     });
-    bench.scales("`-n`, 100 services", hundred, one, 1.75);
-    bench.scales("`--list`, 100 services", list, one, 2.5);
+    bench.scales("`-n`, 100 services", hundred, ("one port", one), 1.75);
+    bench.scales("`--list`, 100 services", list, ("one port", one), 2.5);
     bench.under("Tab for a port, with bash's start", ports, 100.0, "ms");
     bench.under("Tab for a name, with bash's start", names, 100.0, "ms");
 }

@@ -125,8 +125,14 @@ fn measure(name: &str) -> bool {
         .into_iter()
         .find(|(shape, _)| shape.name == name)
         .unwrap_or(HOSTS[0]);
-    let host = Host::new(shape);
     let mut bench = Bench::new(name, if shape.sleepers > 2000 { 15 } else { 31 });
+    let before_filling = (name == "20,000").then(|| {
+        jobs::stopping_by_pid_file(
+            &mut Bench::new("quiet, before 20,000", 31),
+            &Host::new(HOSTS[0].0),
+        )
+    });
+    let host = Host::new(shape);
     match name {
         "jvms" => jobs::nothing_runs(&mut bench),
         "requests" => jobs::memory_with_requests(&mut bench),
@@ -134,6 +140,10 @@ fn measure(name: &str) -> bool {
         _ => {
             jobs::other_work(&mut bench);
             jobs::stopping(&mut bench, &host);
+            let by_pid_file = jobs::stopping_by_pid_file(&mut bench, &host);
+            if let Some(quiet) = before_filling {
+                bench.scales("stop by PID file", by_pid_file, ("quiet", quiet), 1.5);
+            }
             jobs::finding(&mut bench, &host, goals);
         }
     }

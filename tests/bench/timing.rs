@@ -80,10 +80,10 @@ impl Bench {
     }
 
     /// Against a smaller job of gstop's own.
-    pub fn scales(&mut self, measure: &str, own: f64, smaller: f64, limit: f64) {
+    pub fn scales(&mut self, measure: &str, own: f64, (name, smaller): (&str, f64), limit: f64) {
         let ratio = own / smaller;
         self.row(
-            &format!("{measure} | {own:.1} ms | one port {smaller:.1} | {ratio:.2}"),
+            &format!("{measure} | {own:.1} ms | {name} {smaller:.1} | {ratio:.2}"),
             Some((format!("< {limit}"), ratio <= limit)),
         );
     }

@@ -99,20 +99,25 @@ fn the_list_is_aligned_and_tells_what_needs_any() {
             .find(|row| row.starts_with(&format!("{port} ")))?;
         assert_eq!(row.find("standin"), table.find("NAME"), "{table}");
         let cells = Vec::from_iter(row.split_whitespace());
-        Some([cells[1], cells[4], cells[5]].join(" "))
+        Some(format!(
+            "{} {} {}",
+            cells[1],
+            cells[5],
+            row.rsplit("  ").next()?
+        ))
     };
     let table = gstop("--list").exits(0).stdout;
     assert_eq!(
         row(&table, &serving).unwrap(),
-        format!("{} yes default", processes[0].pid())
+        format!("{} yes gstop {serving}", processes[0].pid())
     );
     assert_eq!(
         row(&table, &starting).unwrap(),
-        format!("{} no default", processes[1].pid())
+        format!("{} no gstop {starting}", processes[1].pid())
     );
     assert_eq!(
         row(&table, &by_variable).unwrap(),
-        format!("{} yes default", processes[3].pid())
+        format!("{} yes gstop {by_variable}", processes[3].pid())
     );
     assert_eq!(row(&table, &plain), None);
 
@@ -121,7 +126,7 @@ fn the_list_is_aligned_and_tells_what_needs_any() {
         .stdout;
     assert_eq!(
         row(&table, &plain).unwrap(),
-        format!("{} yes --any", processes[2].pid())
+        format!("{} yes gstop --any {plain}", processes[2].pid())
     );
     assert_eq!(table.lines().count(), 3);
     assert_eq!(

@@ -14,6 +14,7 @@ mod names;
 #[cfg(target_os = "linux")]
 mod namespaces;
 mod output;
+mod picking;
 #[cfg(target_os = "linux")]
 mod snapshots;
 mod sparing;

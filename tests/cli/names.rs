@@ -30,7 +30,7 @@ fn a_named_program_in_any_language_is_waited_for_while_it_starts() {
     service.until_says("starting", 1);
     let gave_up = gstop(format!("-t 0.1 --name {name} {port}"))
         .exits(1)
-        .says(format!("`gstop --name {name} --timeout 0.1s`"));
+        .says(format!("`gstop --pid {} --timeout 0.1s`", service.pid()));
     assert!(gave_up.stdout.is_empty());
     let waiting = start_gstop(format!("--name {name} {port}"));
     waiting.until_says("may be starting", 1);

@@ -8,16 +8,23 @@ use serde_json::Value;
 use crate::support::*;
 
 /// What differs from run to run, and its placeholder.
-const FILTERS: [(&str, &str); 9] = [
-    (r"(PID|kill|-KILL|-p) \d+", "$1 [pid]"),
+const FILTERS: [(&str, &str); 10] = [
+    (r"(PID|kill|-KILL|--pid|-p) \d+", "$1 [pid]"),
     (r#""pid": \d+"#, r#""pid": [pid]"#),
     (r"after \d+\.\d+s", "after [time]"),
     (r#"seconds": [\d.]+"#, r#"seconds": [time]"#),
     (r#""user": "[^"]+""#, r#""user": [user]"#),
-    (r"(?m)^(\d+|-) +\d+ +\S+ +\d+s +", "$1 [pid] [user] [time] "),
-    (r"(?m)^PORT +PID +USER +UPTIME +", "PORT PID USER UPTIME "),
-    (r"\b[23]\d{4}\b", "[port]"),
-    (r"gstop-test\w+", "[folder]"),
+    (r#""(folder|memory_bytes)": ("[^"]+"|\d+)"#, r#""$1": [$1]"#),
+    (
+        r"(?m)^(\d+|-) +\d+ +\S+ +\d+s +\d+M +(\w+) +(\w+) +\S+ +",
+        "$1 [pid] [user] [time] [memory] $2 $3 [folder] ",
+    ),
+    (
+        r"(?m)^PORT +PID +USER +UPTIME +MEMORY +LISTENS +NAME +FOLDER +",
+        "PORT PID USER UPTIME MEMORY LISTENS NAME FOLDER ",
+    ),
+    (r"/tmp/gstop-test\w+", "[folder]"),
+    (r"\b[23]\d{4}", "[port]"),
 ];
 
 fn transcript(run: &Run) -> String {
@@ -216,4 +223,28 @@ fn gave_up() {
         );
         gstop(format!("{flags} -t 0.5 {port}"))
     });
+}
+
+#[test]
+fn by_pid_file() {
+    check("by_pid_file", |_, flags| {
+        let (folder, service) = (Folder::new(), standin(""));
+        let path = folder.write("app.pid", &service.pid().to_string());
+        gstop(format!("{flags} --pidfile {path}"))
+    });
+}
+
+#[test]
+fn two_installs() {
+    let play = |name, selector: &'static str| {
+        check(name, move |port, flags| {
+            let folder = Folder::new();
+            let _copies = ["billing", "email"].map(|install| {
+                folder.start("java", format!("-jar /srv/{install}/app-{port}x.jar"))
+            });
+            gstop(format!("{flags} --name app-{port}{selector}"))
+        })
+    };
+    play("two_installs", "x.jar");
+    play("near_misses", "x");
 }

@@ -118,6 +118,9 @@ fn the_playbook_rolls_reports_truthfully_and_halts_at_the_hung_host() {
             play("-e gstop_name=other.jar"),
             (Some(2), vec!["web1 changed=0 failed=1".to_owned()])
         );
+        let held = (Some(2), vec!["web1 changed=0 failed=1".to_owned()]);
+        assert_eq!(play("-e gstop_pidfile=/run/missing.pid"), held);
+        assert_eq!(play("-e gstop_pid=1"), held);
         assert_eq!(signals(), [0, 0, 0]);
 
         let (status, recap) = play("");
@@ -130,7 +133,7 @@ fn the_playbook_rolls_reports_truthfully_and_halts_at_the_hung_host() {
             (Some(2), [1, 1, 0], 1)
         );
 
-        let (status, recap) = play("-e gstop_name=standin -e gstop_port=");
+        let (status, recap) = play("-e gstop_name=standin -e gstop_dir=/ -e gstop_port=");
         assert_eq!(
             recap,
             [

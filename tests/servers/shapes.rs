@@ -205,3 +205,20 @@ fn no_interpreters_secret_is_printed() {
         }
     });
 }
+
+#[test]
+#[ignore = "needs root and Celery"]
+fn of_celery_with_its_titles_only_the_main_process_is_signalled() {
+    on_private_host(|| {
+        let folder = fixtures();
+        let script = "python tasks.py && C_FORCE_ROOT=1 exec celery -A tasks worker -c 2";
+        let worker = Started::new(&mut crate::shell_in(&folder, script));
+        worker.until_says("request began", 2);
+        gstop("--name celery").exits(1).says("celeryd (PID");
+        let stopping = start_gstop("--json --name 'celery*'");
+        worker.until_says("Warm shutdown", 1);
+        folder.write("release", "");
+        assert_eq!(stopping.finish().exits(0).signalled(), [worker.pid()]);
+        assert_eq!(worker.output().matches("task finished").count(), 2);
+    });
+}

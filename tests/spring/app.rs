@@ -42,14 +42,19 @@ impl App {
     }
 
     pub fn drain(&self, flags: &str) -> Run {
-        self.drain_answering(flags, REFUSED)
+        self.drain_by(&format!("{flags} {}", self.port))
+    }
+
+    /// The same, with no port but for one in the arguments.
+    pub fn drain_by(&self, arguments: &str) -> Run {
+        self.drain_answering(arguments, REFUSED)
     }
 
     /// Stops the app with 50 requests in flight, and checks that a new request gets `newcomer`
     /// meanwhile.
-    pub fn drain_answering(&self, flags: &str, newcomer: &str) -> Run {
+    pub fn drain_answering(&self, arguments: &str, newcomer: &str) -> Run {
         let (_idle, requests) = (self.port.idle_connections(13), self.slow_requests(50));
-        let stopping = start_gstop(format!("{flags} {}", self.port));
+        let stopping = start_gstop(arguments);
         self.process.until_says("Commencing graceful shutdown", 1);
         // A request that arrives just as the server turns away may get anything, so try again.
         until(format!("a new request to get {newcomer}"), || {

@@ -23,7 +23,7 @@ fn loses_no_request(server: &str, boot: &str, name: &str, newcomer: &str) {
             .contains(&format!("{name} started on port"))
             && app.process.stdout().contains(boot)
     );
-    app.drain_answering("", newcomer);
+    app.drain_answering(&app.port.to_string(), newcomer);
 
     // The control: the same requests are lost when the app is given no time.
     let app = App::new(&script);

@@ -7,6 +7,7 @@ mod support;
 
 mod app;
 mod boot;
+mod copies;
 mod dumps;
 mod losses;
 mod states;

@@ -117,31 +117,3 @@ fn a_queue_consumer_stops_by_name_and_what_only_mentions_its_jar_lives() {
         );
     });
 }
-
-#[test]
-#[ignore = "needs root and Tomcat"]
-fn a_tomcat_that_shutdown_sh_has_left_half_stopped_stops_by_name() {
-    on_private_host(|| {
-        let (folder, port) = (Folder::new(), Port::claim(8080).unwrap());
-        let base = folder.path("tomcat");
-        succeed(&mut command("tomcat10-instance-create", &base));
-        let leak = "<% Thread t = new Thread(() -> { while (true) java.util.concurrent.locks.LockSupport.park(); }); t.setDaemon(false); t.start(); %>";
-        folder.write("tomcat/webapps/ROOT/index.jsp", leak);
-        let _tomcat = Started::new(&mut bash(format!("{base}/bin/startup.sh")));
-        until("the page", || {
-            port.request("/")
-                .is_ok_and(|request| request.status() == Some(200))
-        });
-        run(&mut bash(format!("{base}/bin/shutdown.sh"))).exits(0);
-        until("a free port", || port.is_free());
-
-        let advice = gstop("--name Bootstrap -t 5 8080")
-            .exits(1)
-            .says("does not listen")
-            .advice();
-        run(&mut bash(advice))
-            .exits(0)
-            .prints("stopped java Bootstrap");
-        gstop("--name org.apache.catalina.startup.Bootstrap").exits(1);
-    });
-}

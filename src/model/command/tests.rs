@@ -50,6 +50,20 @@ fn short_names_hold_the_script_and_no_other_argument() {
         ("-bash|-lc|PASS=secret run", "bash"),
         ("sh|-s|secret", "sh"),
         ("mysql|-psecret", "mysql"),
+        ("/bin/sh|-|/etc/init.d/orders|start", "sh orders"),
+        ("python3.13t|app.py", "python3.13t app.py"),
+        (
+            "/usr/libexec/platform-python|app.py",
+            "platform-python app.py",
+        ),
+        ("node2vec|secret", "node2vec"),
+        ("bun|--hot|run|run|secret", "bun run"),
+        ("deno|run|-A|--allow-net=:80|app.ts|secret", "deno app.ts"),
+        ("dotnet|exec|Orders.dll|secret", "dotnet Orders.dll"),
+        (
+            "[celeryd: celery@host:MainProcess] -active- (secret)",
+            "celeryd",
+        ),
         ("nginx: master process nginx -g secret", "nginx"),
     ] {
         assert_eq!(command(line).short_name(), name, "{line}");
@@ -87,7 +101,7 @@ fn names_are_escaped_and_short() {
     let name = command("java|-jar|a\x1b[2J\n\u{9b}\u{202e}é.jar").short_name();
     assert_eq!(name, r"java a\u{1b}[2J\n\u{9b}\u{202e}é.jar");
     let long = command(&format!("java|-jar|{}", "x".repeat(500)));
-    assert_eq!(long.short_name().len(), 60);
+    assert_eq!(long.short_name().len(), 300);
 }
 
 #[test]
@@ -135,7 +149,7 @@ fn each_language_steps_over_its_own_options_and_stops_at_inline_code() {
     ] {
         let known = command(&format!("{program}|{options}|/srv/app|y"));
         assert_eq!(
-            (known.script_name(), known.script_path()),
+            (known.script_name(), known.script_file()),
             (Some("app"), Some("/srv/app")),
             "{program}"
         );

@@ -1,3 +1,4 @@
+mod picking;
 mod possible_services;
 mod random;
 
@@ -189,10 +190,9 @@ fn a_script_of_the_same_name_elsewhere_is_no_caller() {
         .add(10, 1, "node|index.js|--server.port=8080");
     check(&host, "8080", "10:Caller");
     assert!(host.plan("8080").spared[&identity(10)].is_surprising);
-    for (pid, file) in [(2, "/runner/index.js"), (10, "/srv/index.js")] {
-        host.snapshot
-            .script_files
-            .insert(Pid::from_raw(pid), file.into());
+    for pid in [2, 10] {
+        let file = host.get(pid).file.as_ref().unwrap();
+        file.resolved.set(file.written.clone()).unwrap();
     }
     check(&host, "8080", "10");
 }

@@ -112,9 +112,9 @@ fn every_target_has_evidence_or_a_root_and_every_plain_service_is_a_target() {
         let (any, tree) = (random.bool(), random.bool());
         let query = Query {
             ports: [8080].into(),
-            name: None,
             any,
             tree,
+            ..Query::default()
         };
         let plan = Plan::new(&host.snapshot, &query, Selector::Port(8080));
         assert!(

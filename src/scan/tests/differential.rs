@@ -9,7 +9,7 @@ use super::kernel::{self, Kernel, OWN_PID, Task};
 use crate::model::SocketState::{Bound, Established, Listening};
 use crate::model::{Pid, Query, Snapshot};
 use crate::plan::Plan;
-use crate::scan::{Extras, Scanner};
+use crate::scan::{Extras, Scanner, identify, places};
 use crate::testing::settings;
 
 const SEEDS: u64 = 100;
@@ -25,6 +25,12 @@ const QUERIES: &[&str] = &[
     "--name 'app*' --tree",
     "--name app.jar 8080",
     "--name orders --any 8080",
+    "--name /a/app.jar",
+    "--name orders --dir /opt",
+    "--name start.sh",
+    "--name start.sh 8080",
+    "--pid 4",
+    "--pid 4 8080",
     "--list",
     "--list --any",
 ];
@@ -74,6 +80,7 @@ fn run_program(task: &mut Task, random: &mut Rng) {
             .replacen('#', &random.choice(PORTS).unwrap().to_string(), 1);
     }
     task.executable = executable;
+    task.working_folder = random.choice(["/a", "/a", "/a", "/b"]).unwrap();
     (task.stat.is_fork, task.stat.stack) = (false, Some(random.u64(1..)));
 }
 
@@ -144,9 +151,9 @@ fn whole_snapshot() -> Snapshot {
     }
     for (&pid, task) in &tasks {
         let pid = Pid::from_raw(pid);
-        snapshot
-            .processes
-            .insert(pid, Arc::new(kernel::describe(pid).unwrap().unwrap()));
+        let process = kernel::describe(pid).unwrap().unwrap();
+        places::resolve_places(&process);
+        snapshot.processes.insert(pid, Arc::new(process));
         snapshot
             .shutting_down
             .extend(kernel::thread_names(pid).first().map(|_| pid));
@@ -200,26 +207,27 @@ fn decisions(plan: &Plan, is_waiting: bool, unnamed: &BTreeSet<Pid>) -> Vec<Stri
         .other_children
         .iter()
         .map(|child| format!("leave {child}"));
+    let near = plan
+        .near_misses
+        .iter()
+        .map(|process| format!("near {process}"));
     let all = targets
         .chain(spared)
         .chain(holdings)
         .chain(possible)
-        .chain(children);
+        .chain(children)
+        .chain(near);
     Vec::from_iter(BTreeSet::from_iter(
         all.map(|line| format!("{:?}: {line}", plan.selector)),
     ))
 }
 
 fn plans(snapshot: &Snapshot, query: &Query) -> Vec<Plan> {
-    let mut plans = Plan::for_each_selector(snapshot, query);
     if query.is_every_port() {
-        plans = plans.into_iter().map(Plan::listed).collect();
-        plans.retain(|plan| {
-            plan.has_targets()
-                || (query.any && plan.holdings.iter().any(|holding| holding.socket.listens()))
-        });
+        Plan::list(snapshot, query)
+    } else {
+        Plan::for_each_selector(snapshot, query)
     }
-    plans
 }
 
 /// Plays one host, and returns how many targets its plans had.
@@ -235,9 +243,18 @@ fn compare(seed: u64, arguments: &str) -> usize {
         kernel.start(pid, 1, "idle");
     }
     let _turn = kernel::boot(kernel);
-    let query = settings(arguments).query;
+    let mut query = settings(arguments).query;
+    if let Some(choice) = &mut query.pid {
+        identify(choice).unwrap();
+    }
     let all_clients = random.bool();
-    let mut scanner = Scanner::new(&query, Extras { all_clients });
+    let mut scanner = Scanner::new(
+        &query,
+        Extras {
+            all_clients,
+            memory: false,
+        },
+    );
     // For each scan, the plans of the first look, which take in what later looks show.
     let mut stops: Option<[Vec<Plan>; 2]> = None;
     let mut targets = 0;

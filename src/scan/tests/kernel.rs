@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::ops::RangeInclusive;
 use std::os::fd::RawFd;
+use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -26,6 +27,7 @@ pub struct Task {
     pub line: String,
     /// Another executable than the first word suggests. `libjvm` is one that embeds a JVM.
     pub executable: Option<&'static str>,
+    pub working_folder: &'static str,
     pub stat: Stat,
     pub sockets: Vec<SocketId>,
     pub is_hidden: bool,
@@ -92,6 +94,7 @@ impl Kernel {
             ..Stat::default()
         };
         let task = Task {
+            working_folder: "/",
             parent,
             started: pid as u64,
             line: line.to_owned(),
@@ -230,6 +233,7 @@ pub fn describe(pid: Pid) -> io::Result<Option<Process>> {
             Uid::from_raw(0),
             command,
             environment,
+            Some(task.working_folder.into()),
         )
     }))
 }
@@ -302,3 +306,16 @@ pub fn systemd_unit(_: Pid) -> Option<Unit> {
 pub fn user_name(_: Uid) -> Option<String> {
     None
 }
+
+pub fn executable_and_folder(pid: Pid) -> (Option<PathBuf>, Option<PathBuf>) {
+    let process = describe(pid).unwrap();
+    process.map_or((None, None), |process| {
+        (process.command.executable, process.working_folder)
+    })
+}
+
+pub fn open_files(_: Pid) -> Vec<PathBuf> {
+    Vec::new()
+}
+
+pub fn measure_memory(_: &mut [Process]) {}

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, RawFd};
+use std::path::PathBuf;
 
 use nix::errno::Errno;
 use nix::libc::{self, c_long};
@@ -16,6 +17,8 @@ use crate::model::{Pid, SocketId};
 const LISTING_SIZE: usize = 1024;
 const MAX_ENTRY_SIZE: usize = 32;
 const MAX_LINK_SIZE: usize = 32;
+/// Where bash keeps its script.
+const SCRIPT_DESCRIPTOR: RawFd = 255;
 /// From linux/kcmp.h.
 const KCMP_FILE: c_long = 0;
 /// How many unused numbers are tried before a table of descriptors counts as too sparse to guess.
@@ -97,6 +100,13 @@ fn is_any_of(
         }
     }
     Ok(false)
+}
+
+/// The files that a process opened as it started.
+pub fn open_files(pid: Pid) -> Vec<PathBuf> {
+    let links = (0..=SCRIPT_DESCRIPTOR)
+        .map(|descriptor| proc_files::link(format_args!("{pid}/fd/{descriptor}")));
+    links.flatten().collect()
 }
 
 /// The pipes on a process's standard input, output and error.

@@ -1,10 +1,12 @@
 //! Reads the files in `/proc`, at the least cost in system calls.
 
 use std::cell::RefCell;
-use std::ffi::OsString;
+use std::ffi::OsStr;
 use std::fmt::{Arguments, Write};
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::PathBuf;
 use std::str::FromStr;
 use std::sync::LazyLock;
 
@@ -52,9 +54,11 @@ pub fn metadata(path: Arguments<'_>) -> Option<FileStat> {
     with_path(path, |path| fstatat(root(), path, AtFlags::empty()).ok())
 }
 
-/// The target of a link under `/proc`.
-pub fn link(path: Arguments<'_>) -> Option<OsString> {
-    with_path(path, |path| readlinkat(root(), path).ok())
+/// The target of a link under `/proc`. A deploy may have replaced that file since it was opened.
+pub fn link(path: Arguments<'_>) -> Option<PathBuf> {
+    let target = with_path(path, |path| readlinkat(root(), path).ok())?.into_vec();
+    let path = target.strip_suffix(b" (deleted)").unwrap_or(&target);
+    Some(OsStr::from_bytes(path).into())
 }
 
 fn with_path<T>(path: Arguments<'_>, call: impl FnOnce(&str) -> T) -> T {

@@ -1,8 +1,9 @@
 //! The files in `/proc` that describe one process.
 
 use std::collections::BTreeSet;
-use std::ffi::{OsString, c_int};
+use std::ffi::c_int;
 use std::fmt::Display;
+use std::path::PathBuf;
 use std::sync::LazyLock;
 use std::time::Duration;
 use std::{fs, io};
@@ -138,14 +139,14 @@ pub fn mapped_files(pid: Pid) -> BTreeSet<String> {
 
 /// Whether the process shows another network namespace than gstop's.
 pub fn in_other_network(pid: Pid) -> bool {
-    static OWN: LazyLock<Option<OsString>> = LazyLock::new(|| network_link("self"));
+    static OWN: LazyLock<Option<PathBuf>> = LazyLock::new(|| network_link("self"));
     match network_link(pid) {
         Some(link) => OWN.as_ref().is_some_and(|own| *own != link),
         None => tcp_inode(pid).is_some_and(|inode| Some(inode) != tcp_inode("self")),
     }
 }
 
-fn network_link(process: impl Display) -> Option<OsString> {
+fn network_link(process: impl Display) -> Option<PathBuf> {
     proc_files::link(format_args!("{process}/ns/net"))
 }
 

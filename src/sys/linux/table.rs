@@ -1,8 +1,6 @@
 //! The process table on Linux.
 
 use std::collections::BTreeSet;
-use std::ffi::OsString;
-use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 use std::{fs, io};
 
@@ -17,14 +15,9 @@ pub fn list() -> io::Result<Vec<Entry>> {
 
 /// The executable and the working folder of a process.
 pub fn executable_and_folder(pid: Pid) -> (Option<PathBuf>, Option<PathBuf>) {
-    (link(pid, "exe"), link(pid, "cwd"))
-}
-
-fn link(pid: Pid, name: &str) -> Option<PathBuf> {
-    let target = proc_files::link(format_args!("{pid}/{name}"))?.into_vec();
-    // An upgrade replaces the file under a running process.
-    let path = target.strip_suffix(b" (deleted)").unwrap_or(&target);
-    Some(OsString::from_vec(path.to_vec()).into())
+    ["exe", "cwd"]
+        .map(|name| proc_files::link(format_args!("{pid}/{name}")))
+        .into()
 }
 
 /// Whether `children` works, which takes a kernel with `CONFIG_PROC_CHILDREN`.

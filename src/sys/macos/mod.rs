@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use std::io;
 use std::os::fd::{OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
 
 use anyhow::Result;
 use nix::sys::event::{EvFlags, EventFilter, FilterFlag, KEvent, Kqueue};
@@ -59,6 +60,11 @@ pub fn shares_none(
     _on_progress: impl Fn(),
 ) -> bool {
     false
+}
+
+/// Not read, so a path through a link that has been switched counts only as written.
+pub fn open_files(_pid: Pid) -> Vec<PathBuf> {
+    Vec::new()
 }
 
 /// There is one network.

@@ -77,6 +77,18 @@
         </dependency>
       </dependencies>
     </profile>
+    <profile>
+      <id>launch-script</id>
+      <build>
+        <plugins>
+          <plugin>
+            <groupId>org.springframework.boot</groupId>
+            <artifactId>spring-boot-maven-plugin</artifactId>
+            <configuration><executable>true</executable></configuration>
+          </plugin>
+        </plugins>
+      </build>
+    </profile>
   </profiles>
 
   <build>

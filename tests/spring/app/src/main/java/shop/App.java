@@ -8,6 +8,7 @@ import java.util.concurrent.locks.ReentrantLock;
 import org.springframework.beans.factory.annotation.Value;
 import org.springframework.boot.SpringApplication;
 import org.springframework.boot.autoconfigure.SpringBootApplication;
+import org.springframework.boot.context.ApplicationPidFileWriter;
 import org.springframework.web.bind.annotation.GetMapping;
 import org.springframework.web.bind.annotation.RestController;
 
@@ -22,7 +23,11 @@ public class App {
     private final ReentrantLock ledger = new ReentrantLock();
 
     public static void main(String[] arguments) {
-        SpringApplication.run(App.class, arguments);
+        SpringApplication application = new SpringApplication(App.class);
+        if (System.getenv("PIDFILE") != null) {
+            application.addListeners(new ApplicationPidFileWriter());
+        }
+        application.run(arguments);
     }
 
     @GetMapping("/")

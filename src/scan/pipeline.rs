@@ -1,15 +1,13 @@
-//! The evidence that two processes run one script, or that a process is in gstop's pipeline.
+//! Which processes are in gstop's pipeline.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
-use std::path::PathBuf;
 
 use anyhow::Result;
 
 use super::reader::Part;
 use super::{Look, sys};
-use crate::model::text::file_name;
-use crate::model::{Pid, Snapshot};
+use crate::model::Pid;
 
 /// The pipes on a process's standard input, output and error.
 type Pipes = [Option<u64>; 3];
@@ -30,18 +28,6 @@ const UPSTREAM: Direction = Direction {
 };
 
 impl Look<'_> {
-    /// Traces scripts to their files where the name alone would make two programs one.
-    pub(super) fn add_script_files(&mut self) -> Result<()> {
-        let paths = clashing_paths(&self.snapshot);
-        let files = self.reader.read_each(
-            Part::Files,
-            Vec::from_iter(paths.keys().copied()),
-            move |pid, _| Some((pid, paths[&pid].canonicalize().ok()?)),
-        )?;
-        self.snapshot.script_files.extend(files);
-        Ok(())
-    }
-
     /// Follows pipes, not the process group: a script shares its group with the services it starts.
     pub(super) fn add_pipeline(&mut self) -> Result<()> {
         let own = sys::standard_pipes(self.snapshot.own_pid);
@@ -76,23 +62,6 @@ impl Look<'_> {
         })?;
         Ok(found.into_iter().collect())
     }
-}
-
-/// The paths of the scripts that have the file name of one at another path.
-fn clashing_paths(snapshot: &Snapshot) -> BTreeMap<Pid, PathBuf> {
-    let mut by_name = BTreeMap::<&str, BTreeMap<Pid, PathBuf>>::new();
-    for process in snapshot.processes.values() {
-        if let (Some(script), Some(folder)) =
-            (process.command.script_path(), &process.working_folder)
-        {
-            by_name
-                .entry(file_name(script))
-                .or_default()
-                .insert(process.id.pid, folder.join(script));
-        }
-    }
-    by_name.retain(|_, paths| paths.values().min() != paths.values().max());
-    by_name.into_values().flatten().collect()
 }
 
 fn follow(own: Pipes, others: &BTreeMap<Pid, Pipes>, direction: &Direction) -> BTreeSet<Pid> {

@@ -1,0 +1,60 @@
+//! The plans as `--list` shows them.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::services::Services;
+use super::{Match, Phase, Plan};
+use crate::model::{Query, Selector, Snapshot};
+
+impl Plan {
+    /// The plans that have a row.
+    pub fn list(snapshot: &Snapshot, query: &Query) -> Vec<Self> {
+        let plans = Self::for_each_selector(snapshot, query).into_iter();
+        let mut plans = Vec::from_iter(plans.map(Self::with_starting_services));
+        if query.any && query.is_every_port() {
+            plans.push(portless_jvms(snapshot, &plans));
+        }
+        plans.retain(|plan| {
+            let has_listener = plan.holdings.iter().any(|holding| holding.socket.listens());
+            plan.has_targets() || plan.refused().next().is_some() || (query.any && has_listener)
+        });
+        plans
+    }
+
+    /// A JVM that is starting or closing is a service too.
+    fn with_starting_services(mut self) -> Self {
+        let mut possible = std::mem::take(&mut self.possible_services);
+        possible.retain(|service| service.phase != Phase::Forked && !service.left.is_zero());
+        if possible.is_empty() {
+            self
+        } else {
+            self.awaiting(possible.iter())
+        }
+    }
+}
+
+/// The JVMs that are seen to listen nowhere, and have no row yet.
+fn portless_jvms(snapshot: &Snapshot, plans: &[Plan]) -> Plan {
+    let targets = plans
+        .iter()
+        .flat_map(Plan::targets)
+        .map(|target| target.process.id);
+    let refused = plans
+        .iter()
+        .flat_map(Plan::refused)
+        .map(|spared| spared.process.id);
+    let shown = BTreeSet::from_iter(targets.chain(refused));
+    let jvms = snapshot.processes.values().filter(|process| {
+        process.command.is_started_as_java()
+            && !shown.contains(&process.id)
+            && !process.in_other_network
+            && !snapshot.is_self_or_ancestor(process)
+            && !snapshot.hidden_descriptors.contains(&process.id.pid)
+            && !snapshot.sockets_of(process).any(|socket| socket.listens())
+    });
+    Plan {
+        services: Services::of_roots(jvms.map(|jvm| (Arc::clone(jvm), Match::Pid))),
+        ..Plan::empty(Selector::Program)
+    }
+}

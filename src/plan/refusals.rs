@@ -1,0 +1,79 @@
+//! The services that gstop has found and will not stop, and the near misses where it has found none.
+
+use std::sync::Arc;
+
+use super::evidence::Evidence;
+use super::services::Services;
+use super::{Reason, Spared};
+use crate::model::{Process, Selector};
+
+/// Takes out of `services` those that may not be stopped, and returns their processes.
+pub fn withdraw(evidence: &Evidence<'_>, services: &mut Services) -> Vec<Spared> {
+    let reason = has_several_installs(evidence, services).then_some(Reason::SeveralInstalls);
+    let refused = services
+        .roots()
+        .filter_map(|root| Some((root.process.id, reason?)));
+    let mut spared = Vec::new();
+    for (root, reason) in Vec::from_iter(refused) {
+        spared.extend(services.remove(root).into_iter().map(|target| Spared {
+            is_refused: target.process.id == root,
+            ..Spared::new(evidence, &target.process, reason)
+        }));
+    }
+    if services.all().next().is_none() {
+        let hidden = near_misses(evidence)
+            .into_iter()
+            .filter(|process| has_hidden_folder(evidence, process));
+        spared.extend(hidden.map(|process| Spared {
+            is_refused: true,
+            ..Spared::new(evidence, &process, Reason::HiddenFolder)
+        }));
+    }
+    spared
+}
+
+/// The programs with a name like the given one or in another folder, and a PID with another name.
+pub fn near_misses(evidence: &Evidence<'_>) -> Vec<Arc<Process>> {
+    let Evidence {
+        query, snapshot, ..
+    } = evidence;
+    let is_near = |process: &Process| match (&query.pid, &query.name) {
+        _ if query.picks(process) || evidence.is_caller(process) => false,
+        (Some(choice), _) => choice.id == Some(process.id),
+        (None, name) => name
+            .as_ref()
+            .is_some_and(|name| name.resembles(&process.command)),
+    };
+    let near = snapshot.processes.values().filter(|process| {
+        let is_worker =
+            |parent: &Arc<Process>| is_near(parent) && snapshot.same_program(parent, process);
+        is_near(process)
+            && !process.in_other_network
+            && !snapshot.parent(process).is_some_and(is_worker)
+    });
+    near.cloned().collect()
+}
+
+fn has_several_installs(evidence: &Evidence<'_>, services: &Services) -> bool {
+    let query = evidence.query;
+    let mut folders = services.roots().map(|root| root.process.folder.as_ref());
+    let first = folders.next().flatten();
+    evidence.selector == Selector::Program
+        && query.pid.is_none()
+        && !query.has_folder()
+        && !folders.all(|folder| {
+            first
+                .zip(folder)
+                .is_some_and(|(first, folder)| first.is(folder))
+        })
+}
+
+/// Another user's program that gstop could not signal anyway is only a near miss.
+fn has_hidden_folder(evidence: &Evidence<'_>, process: &Process) -> bool {
+    let has_name = evidence
+        .query
+        .name
+        .as_ref()
+        .is_some_and(|name| name.fits(&process.command));
+    has_name && process.folder.is_none() && process.may_be_signalled
+}

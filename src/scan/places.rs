@@ -1,0 +1,90 @@
+//! Traces the files and folders of programs through their links.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::reader::Part;
+use super::{Look, sys};
+use crate::model::{Kind, Process};
+
+/// Start times are rounded down, so a link can seem this much younger than its process.
+const CLOCK_SLACK: Duration = Duration::from_millis(50);
+
+impl Look<'_> {
+    /// Resolves the places of these processes. A file system may block, so few are traced.
+    pub(super) fn trace(&mut self, processes: Vec<Arc<Process>>) -> Result<()> {
+        let by_pid = BTreeMap::from_iter(
+            processes
+                .into_iter()
+                .map(|process| (process.id.pid, process)),
+        );
+        let pids = Vec::from_iter(by_pid.keys().copied());
+        self.reader.read_each(Part::Files, pids, move |pid, _| {
+            resolve_places(&by_pid[&pid])
+        })?;
+        Ok(())
+    }
+
+    /// Traces the scripts that have the file name of one at another path.
+    pub(super) fn trace_namesakes(&mut self) -> Result<()> {
+        let mut by_name = BTreeMap::<_, Vec<_>>::new();
+        for process in self.snapshot.processes.values() {
+            if let Some(file) = process
+                .file
+                .as_ref()
+                .filter(|_| process.command.has_script())
+            {
+                by_name
+                    .entry(file.written.file_name())
+                    .or_default()
+                    .push((&file.written, process));
+            }
+        }
+        by_name.retain(|_, scripts| scripts.iter().any(|(path, _)| *path != scripts[0].0));
+        let namesakes = by_name
+            .into_values()
+            .flatten()
+            .map(|(_, process)| Arc::clone(process));
+        self.trace(namesakes.collect())
+    }
+}
+
+/// Sets the resolved paths of its file and its folder, as far as they are certain.
+pub(super) fn resolve_places(process: &Process) -> Option<()> {
+    let file = process.file.as_ref().and_then(|file| {
+        let real = if process.command.kind == Kind::Native {
+            process.command.executable.clone()
+        } else {
+            resolve(&file.written, process).or_else(|| open_file(&file.written, process))
+        }?;
+        Some((&file.written, file.resolved.get_or_init(|| real)))
+    });
+    let folder = process.folder.as_ref()?;
+    let real = resolve(&folder.written, process).or_else(|| {
+        let (_, real) = file.filter(|(written, _)| written.parent() == Some(&folder.written))?;
+        real.parent().map(Path::to_owned)
+    })?;
+    folder.resolved.set(real).ok()
+}
+
+/// `None` if a link on the way is younger than the process: a deploy has switched it.
+fn resolve(path: &Path, process: &Process) -> Option<PathBuf> {
+    let is_switched = path
+        .ancestors()
+        .flat_map(Path::symlink_metadata)
+        .any(|entry| {
+            let age = entry.modified().ok().and_then(|time| time.elapsed().ok());
+            entry.is_symlink() && age.is_some_and(|age| age + CLOCK_SLACK < process.stat.uptime)
+        });
+    path.canonicalize().ok().filter(|_| !is_switched)
+}
+
+/// A JVM keeps its jar open, and a shell its script, which shows where a path once led.
+fn open_file(path: &Path, process: &Process) -> Option<PathBuf> {
+    let mut files = sys::open_files(process.live_thread).into_iter();
+    files.find(|file| file.file_name() == path.file_name())
+}

@@ -5,8 +5,7 @@ use std::path::Path;
 use super::words::span;
 use crate::cli::{DEFAULT_INTERVAL, DEFAULT_TIMEOUT, Settings};
 use crate::model::text::printable;
-use crate::model::{Name, PidChoice, Polite, Process, Selector};
-use crate::report::{Restarter, StopCommand};
+use crate::model::{Name, PidChoice, Polite, Process, Restarter, Selector, StopCommand};
 
 /// A gstop command for one selector, with every flag of `settings` that bears on the stop.
 pub fn gstop(settings: &Settings, selector: Selector) -> String {

@@ -9,9 +9,9 @@ use super::advice::stop_restarter;
 use super::line::Line;
 use super::{diagnosis, plan, words};
 use crate::cli::Settings;
-use crate::model::{Process, Selector};
+use crate::model::{Process, Restarter, Selector};
 use crate::plan::{Phase, PossibleService};
-use crate::report::{Event, Fate, Notice, Restarter, Step, Subject};
+use crate::report::{Event, Fate, Notice, Step, Subject};
 
 /// The lines for one event, each with the ports or the name that it is about.
 pub fn lines(event: &Event, settings: &Settings) -> Vec<Line> {

@@ -5,10 +5,10 @@ use super::words::{reason, span};
 use crate::cli::Settings;
 use crate::model::programs::Manager;
 use crate::model::{
-    Distrust, INIT, KILL_WAIT, Polite, Process, Selector, Socket, SocketState, User,
+    Distrust, INIT, KILL_WAIT, Polite, Process, Restarter, Selector, Socket, SocketState, User,
 };
 use crate::plan::{Reason, Spared};
-use crate::report::{Failure, Remedy, Restarter};
+use crate::report::{Failure, Remedy};
 
 /// The wording of the failures of one selector.
 pub struct Failures<'a> {

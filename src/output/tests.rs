@@ -3,8 +3,8 @@ use std::time::Duration;
 
 use super::line::Line;
 use super::{advice, events, json, list, requests, summary};
-use crate::model::Selector;
-use crate::report::{Event, Fate, PortReport, Report, Requests, Restarter, StopCommand};
+use crate::model::{Restarter, Selector, StopCommand};
+use crate::report::{Event, Fate, PortReport, Report, Requests};
 use crate::testing::{Host, PORT, command_of, identity, lines_with_a_secret, settings, user};
 use crate::verify::obstacles;
 

@@ -11,6 +11,7 @@ mod matches;
 mod possible_services;
 mod refusals;
 mod services;
+pub mod supervisors;
 #[cfg(test)]
 mod tests;
 

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
 
-use super::{Diagnosis, Fate, Report, Restarter};
-use crate::model::{Process, Selector};
+use super::{Diagnosis, Fate, Report};
+use crate::model::{Process, Restarter, Selector};
 use crate::plan::{Plan, PossibleService};
 
 /// Where events go. It never blocks.

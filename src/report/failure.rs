@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{Remedy, Restarter};
-use crate::model::{Process, Socket, User};
+use super::Remedy;
+use crate::model::{Process, Restarter, Socket, User};
 use crate::plan::Spared;
 
 /// One cause of exit status 3.

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use advice::{Remedy, Restarter, StopCommand};
+pub use advice::Remedy;
 pub use diagnosis::{Activity, Culprit, Diagnosis, Finding, Hang, Hook, Stack};
 pub use event::{Emit, Event, Notice, Step, Subject, TickRate, Traffic};
 pub use failure::Failure;

@@ -5,6 +5,6 @@ pub mod last_look;
 pub mod obstacles;
 pub mod requests;
 pub mod restarters;
-mod supervisors;
+
 #[cfg(test)]
 mod tests;

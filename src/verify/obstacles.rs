@@ -3,9 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::supervisors;
 use crate::model::{Identity, Process, Query, Selector, Snapshot, Socket, overlaps};
-use crate::plan::{Holding, Plan, Reason, Role};
+use crate::plan::{Holding, Plan, Reason, Role, supervisors};
 use crate::report::{Failure, Fate, PortReport, Remedy};
 
 /// The targets that a stop has left alive.

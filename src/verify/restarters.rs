@@ -3,10 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use super::supervisors;
-use crate::model::{Identity, Selector, Snapshot};
-use crate::plan::{Match, Plan, Target};
-use crate::report::{Emit, Event, Notice, PortReport, Restarter};
+use crate::model::{Identity, Restarter, Selector, Snapshot};
+use crate::plan::{Match, Plan, Target, supervisors};
+use crate::report::{Emit, Event, Notice, PortReport};
 use crate::sys::{self, Handle, interrupts};
 
 /// How long a wrapper may take over its clean-up, or a master over its own exit or a respawn.

@@ -2,10 +2,11 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::last_look::outwait_closing_sockets;
-use super::{obstacles, restarters, supervisors};
+use super::{obstacles, restarters};
 use crate::model::SocketState::Listening;
-use crate::model::{Pid, Selector};
-use crate::report::{Failure, Fate, PortReport, Remedy, StopCommand};
+use crate::model::{Pid, Selector, StopCommand};
+use crate::plan::supervisors;
+use crate::report::{Failure, Fate, PortReport, Remedy};
 use crate::testing::{GSTOP, Host, PORT, identity, settings, user};
 
 const APP: &str = "java|-jar|app.jar|--server.port=8080";

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::model::programs::{self, Manager};
-use crate::model::{INIT, Process, Selector, Snapshot, Variable};
-use crate::report::{Remedy, Restarter, StopCommand};
+use crate::model::{INIT, Process, Restarter, Selector, Snapshot, StopCommand, Variable};
+use crate::report::Remedy;
 
 /// The scripts and wrappers between a service and whatever started them, nearest first.
 pub fn launchers<'a>(

@@ -23,7 +23,7 @@ _gstop() {
 
     case "${cmd}" in
         gstop)
-            opts="-t -s -n -a -l -q -v -h -V --name --dir --pid --pidfile --timeout --interval --signal --no-kill --fail-on-kill --if-running --dry-run --any --tree --settle --dump --list --json --quiet --verbose --generate --help --version"
+            opts="-t -s -n -a -l -q -v -h -V --name --dir --pid --pidfile --timeout --interval --signal --no-kill --fail-on-kill --if-running --dry-run --any --tree --ignore-supervisor --settle --dump --list --json --quiet --verbose --generate --help --version"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 1 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0

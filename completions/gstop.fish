@@ -17,6 +17,7 @@ complete -c gstop -l if-running -d 'Exit 0 when nothing runs and the port is fre
 complete -c gstop -s n -l dry-run -d 'Show what would be stopped and spared, and why'
 complete -c gstop -s a -l any -d 'Also stop a process that serves the port without declaring it'
 complete -c gstop -l tree -d 'Also stop the processes that the service started'
+complete -c gstop -l ignore-supervisor -d 'Stop a service although systemd or another supervisor may restart it'
 complete -c gstop -s l -l list -d 'List the services, on all ports or the given ones'
 complete -c gstop -l json -d 'Print one JSON document on stdout, and nothing else there'
 complete -c gstop -s q -l quiet -d 'Print only errors, kills and unanswered requests'

@@ -24,7 +24,7 @@ pub const SECTIONS: [Section; 3] = [
             ("0", "The service has exited, perhaps by SIGKILL, and its port is free."),
             ("1", "Nothing runs on any of the ports."),
             ("2", "Bad usage. Nothing was signalled."),
-            ("3", "Not stopped: no permission, still alive, came back, or the port is held."),
+            ("3", "Not stopped: supervised, ambiguous, no permission, still alive, or the port is held."),
             ("4", "Killed, under --fail-on-kill. With several ports 3 wins, then 4."),
         ],
     },
@@ -56,9 +56,9 @@ const USAGE: &str = "gstop [OPTIONS] <PORT>...
        gstop [OPTIONS] --pid <PID> | --pidfile <FILE> [--name <NAME>] [PORT]...";
 /// The flags that are about a stop, and so mean nothing in a list.
 #[rustfmt::skip]
-const STOP_FLAGS: [&str; 10] = [
+const STOP_FLAGS: [&str; 11] = [
     "timeout", "interval", "signal", "no_kill", "fail_on_kill", "if_running", "dry_run", "tree",
-    "settle", "dump",
+    "settle", "dump", "ignore_supervisor",
 ];
 
 /// Gracefully stop the service on a port
@@ -172,6 +172,12 @@ pub struct Flags {
     /// Those that outlive the service get the polite signal then, and SIGKILL at the same timeout.
     #[arg(long)]
     pub tree: bool,
+
+    /// Stop a service although systemd or another supervisor may restart it
+    ///
+    /// Without this flag gstop sends nothing, exits 3, and gives the supervisor's own stop command.
+    #[arg(long)]
+    pub ignore_supervisor: bool,
 
     /// After the stop, watch this long for the service to come back
     ///

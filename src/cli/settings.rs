@@ -88,6 +88,7 @@ fn query(flags: &Flags) -> Result<Query> {
         pid: only(&flags.pid, "--pid")?.map(PidChoice::of).or(file),
         any: flags.any,
         tree: flags.tree,
+        ignores_supervisor: flags.ignore_supervisor || flags.signal == Some(Polite::Nothing),
     };
     ensure!(
         flags.list || !query.selectors().is_empty(),

@@ -26,6 +26,8 @@ const SCRIPT_ENDINGS: &[&str] = &[
 pub struct Command {
     /// Unreadable for another user's process.
     pub executable: Option<PathBuf>,
+    /// The start of its file name, as the kernel keeps it. Anyone may read that.
+    kernel_name: String,
     /// The words with a NUL between them, and a rewritten title split up. They may hold secrets.
     line: String,
     /// Where each word ends.
@@ -57,6 +59,7 @@ impl Command {
             ends: ends.map(|end| end as u32).collect(),
             program: program_name(executable.as_deref(), kernel_name, line.split('\0').next()),
             executable,
+            kernel_name: kernel_name.to_owned(),
             line,
             has_title,
             kind: Kind::Native,
@@ -115,9 +118,13 @@ impl Command {
         self.words().skip(1).collect()
     }
 
-    /// Whether any of the arguments is no option.
-    pub fn has_operand(&self) -> bool {
-        operands(&self.arguments()).next().is_some()
+    /// Whether it is given a script, or code by `-c`.
+    pub fn is_given_code(&self) -> bool {
+        let is_inline = |word: &str| {
+            word.strip_prefix('-')
+                .is_some_and(|letters| !letters.starts_with('-') && letters.contains('c'))
+        };
+        self.has_script() || self.words().skip(1).any(is_inline)
     }
 
     /// Whether it is `java`, or another program with a JVM inside.
@@ -177,9 +184,12 @@ impl Command {
         names.contains(&self.program.as_str()) || self.names().any(|name| names.contains(&name))
     }
 
-    /// The name of the executable's file.
+    /// The name of the executable's file or, if that is hidden, the kernel's name for the process.
     pub fn executable_name(&self) -> Option<&str> {
-        self.executable.as_deref()?.file_name()?.to_str()
+        match &self.executable {
+            Some(path) => path.file_name()?.to_str(),
+            None => plain_name(&self.kernel_name),
+        }
     }
 
     /// Whether both run one executable, as far as gstop can read that.

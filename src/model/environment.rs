@@ -11,14 +11,13 @@ pub enum Variable {
     ServerPort,
     Home,
     Pm2Home,
-    /// In cluster mode, JSON that holds the app's name and number.
+    /// In cluster mode, JSON that holds the app's number.
     Pm2Settings,
     Pm2Id,
-    Pm2Name,
+
     SupervisordGroup,
     SupervisordProcess,
-    SystemdMainPid,
-    SystemdInvocation,
+
     RuntimeFolder,
 }
 
@@ -61,11 +60,10 @@ fn variable(name: &[u8]) -> Option<Variable> {
         b"PM2_HOME" => Variable::Pm2Home,
         b"pm2_env" => Variable::Pm2Settings,
         b"pm_id" => Variable::Pm2Id,
-        b"name" => Variable::Pm2Name,
+
         b"SUPERVISOR_GROUP_NAME" => Variable::SupervisordGroup,
         b"SUPERVISOR_PROCESS_NAME" => Variable::SupervisordProcess,
-        b"SYSTEMD_EXEC_PID" => Variable::SystemdMainPid,
-        b"INVOCATION_ID" => Variable::SystemdInvocation,
+
         b"XDG_RUNTIME_DIR" => Variable::RuntimeFolder,
         _ if spells(name, b"server.port") => Variable::ServerPort,
         _ if spells(name, b"spring.application.json") => Variable::ApplicationJson,

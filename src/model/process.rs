@@ -42,8 +42,9 @@ pub struct Stat {
     pub is_fork: bool,
     /// Whether it waits only for a CPU or a disk.
     pub is_runnable: bool,
-    /// Whether it leads a process group, but no session.
-    pub leads_job: bool,
+    /// The IDs of its process group and its session.
+    pub group: i32,
+    pub session: i32,
     /// The address of its stack, which is random at each `exec` and the same in every fork.
     pub stack: Option<u64>,
 }
@@ -147,7 +148,12 @@ impl Process {
 
     /// Whether it is a shell that runs a script or inline code, and not one that takes commands.
     pub fn is_shell_script(&self) -> bool {
-        self.command.kind == Kind::Shell && (self.command.has_operand() || self.stat.is_fork)
+        self.command.kind == Kind::Shell && (self.command.is_given_code() || self.stat.is_fork)
+    }
+
+    /// Whether it has given `child` a process group of its own, as a shell with job control does.
+    pub fn runs_as_job(&self, child: &Self) -> bool {
+        child.stat.group != self.stat.group && child.stat.session == self.stat.session
     }
 
     /// Whether both come from one `exec`, by forks alone.

@@ -39,6 +39,10 @@ const LAUNCHERS: &[&str] = &[
     "watchexec", "watchmedo", "watchfiles", "cargo-watch", "entr", "reflex", "rerun",
 ];
 
+/// Programs that run one command, and exit when it does.
+#[rustfmt::skip]
+const RELAYS: &[&str] = &["sudo", "doas", "su", "runuser", "flock", "timeout", "tini", "dumb-init"];
+
 /// Programs that change a setting and then turn into the command that follows.
 const PREFIXES: &[&str] = &[
     "nohup", "env", "setsid", "nice", "ionice", "stdbuf", "taskset",
@@ -89,6 +93,11 @@ pub fn is_carrier(command: &Command) -> bool {
 /// Whether it is a tool such as `npm` or `nodemon`.
 pub fn is_launcher(command: &Command) -> bool {
     command.is_one_of(LAUNCHERS)
+}
+
+/// Whether it is a tool such as `sudo`, which never starts its command again.
+pub fn is_relay(command: &Command) -> bool {
+    command.is_one_of(RELAYS)
 }
 
 /// Whether it is a tool such as `nohup`, on its way to becoming another program.

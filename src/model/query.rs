@@ -16,6 +16,8 @@ pub struct Query {
     pub any: bool,
     /// Whether every descendant of a service is a member of it.
     pub tree: bool,
+    /// Whether a supervised service is a target all the same.
+    pub ignores_supervisor: bool,
 }
 
 /// What one plan and one report are about.

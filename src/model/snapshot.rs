@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use super::{Identity, Kind, Pid, Process, Socket, SocketId, Uid, User};
+use super::{Identity, Kind, Pid, Process, Socket, SocketId, Uid, Unit, User};
 
 /// The few processes that bear on a query, with their families and gstop's own ancestors.
 #[derive(Debug)]
@@ -26,8 +26,8 @@ pub struct Snapshot {
     pub clients: BTreeSet<(u16, Pid)>,
     /// The other members of gstop's pipeline.
     pub pipeline: BTreeSet<Pid>,
-    /// For a process that a systemd service consists of, the name of that unit.
-    pub units: BTreeMap<Pid, String>,
+    /// The unit of each child of systemd that may be a service or its launcher, unless gstop is in it.
+    pub units: BTreeMap<Pid, Unit>,
     /// The JVMs that are running their shutdown hooks.
     pub shutting_down: BTreeSet<Pid>,
 }

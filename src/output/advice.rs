@@ -31,6 +31,8 @@ pub fn gstop(settings: &Settings, selector: Selector) -> String {
         }),
         query.any.then(|| "--any".to_owned()),
         query.tree.then(|| "--tree".to_owned()),
+        (query.ignores_supervisor && policy.polite != Polite::Nothing)
+            .then(|| "--ignore-supervisor".to_owned()),
         signal.map(|signal| format!("--signal {signal}")),
         // Spelled out even if it came from GSTOP_TIMEOUT, which sudo would drop.
         (policy.timeout != DEFAULT_TIMEOUT).then(|| format!("--timeout {}", span(policy.timeout))),
@@ -122,32 +124,19 @@ pub fn stop_restarter(
         StopCommand::UserSystemd {
             unit,
             runtime_folder,
-        } => {
-            let folder = restarter
-                .other_user
-                .as_ref()
-                .map(|_| runtime_folder.as_path());
-            format!(
-                "{}systemctl --user stop {}",
-                as_owner("XDG_RUNTIME_DIR", folder),
-                quoted(unit)
-            )
-        }
-        StopCommand::Supervisord { name, config } => {
-            let config = config
-                .as_deref()
-                .map(|config| format!(" -c {}", quoted_path(config)));
-            format!(
-                "{sudo}supervisorctl{} stop {}",
-                config.unwrap_or_default(),
-                quoted(name)
-            )
-        }
-        StopCommand::Pm2 { app, home } => format!(
-            "{}pm2 stop {}",
-            as_owner("PM2_HOME", home.as_deref()),
-            quoted(app)
+        } => format!(
+            "{}systemctl --user stop {}",
+            as_owner("XDG_RUNTIME_DIR", runtime_folder.as_deref()),
+            quoted(unit)
         ),
+        StopCommand::Supervisord { name, config } => format!(
+            "{sudo}supervisorctl -c {} stop {}",
+            quoted_path(config),
+            quoted(name)
+        ),
+        StopCommand::Pm2 { id, home } => {
+            format!("{}pm2 stop {id}", as_owner("PM2_HOME", home.as_deref()))
+        }
         StopCommand::Runit { folder } => format!("{sudo}sv stop {}", quoted_path(folder)),
     })
 }

@@ -9,6 +9,7 @@ use super::advice::stop_restarter;
 use super::line::Line;
 use super::{diagnosis, plan, words};
 use crate::cli::Settings;
+use crate::model::programs::{self, Manager};
 use crate::model::{Process, Restarter, Selector};
 use crate::plan::{Phase, PossibleService};
 use crate::report::{Event, Fate, Notice, Step, Subject};
@@ -74,7 +75,7 @@ fn notice_line(notice: &Notice, selector: Selector, settings: &Settings) -> Line
         Notice::LeftRunning(child) => Line::Warning(format!(
             "the script has left {child} running; with --tree, gstop stops a script's children too"
         )),
-        Notice::MayRestart(restarter) => Line::Warning(may_restart(restarter, settings, selector)),
+        Notice::MayRestart(restarter) => Line::Alert(may_restart(restarter, settings, selector)),
     }
 }
 
@@ -116,11 +117,15 @@ fn ignores(signal: Signal, fallback: Option<Signal>, timeout: &str) -> String {
 }
 
 fn may_restart(restarter: &Restarter, settings: &Settings, selector: Selector) -> String {
-    let cure = stop_restarter(restarter, settings, selector)
-        .map(|command| format!("; to prevent that, run `{command}`"));
+    let next = match stop_restarter(restarter, settings, selector) {
+        Some(command) => format!("; to prevent that, run `{command}`"),
+        None if programs::manager(&restarter.process.command) == Some(Manager::Systemd) => {
+            ", and `systemctl show` gave no answer on whether it restarts it".to_owned()
+        }
+        None => String::new(),
+    };
     format!(
-        "{} started the service and may restart it{}",
-        restarter.process,
-        cure.unwrap_or_default()
+        "the service may restart: {}{next}",
+        words::restarter(restarter)
     )
 }

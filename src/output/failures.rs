@@ -1,7 +1,7 @@
 //! Why a port is not stopped. Each message names the process and the next step.
 
 use super::advice::{gstop, gstop_for, gstop_for_install, gstop_with, stop_restarter};
-use super::words::{reason, span};
+use super::words::{reason, restarter, span};
 use crate::cli::Settings;
 use crate::model::programs::Manager;
 use crate::model::{
@@ -62,6 +62,9 @@ impl Failures<'_> {
 
     fn refused(&self, spared: &Spared) -> String {
         let process = &spared.process;
+        if let (Reason::Supervised, Some(supervisor)) = (spared.reason, &spared.supervisor) {
+            return format!("did not stop {process}: {}", self.supervised(supervisor));
+        }
         let next = match spared.reason {
             Reason::SeveralInstalls => format!(
                 "to stop this one, run `{}`",
@@ -141,20 +144,12 @@ impl Failures<'_> {
                 });
                 format!("{UNDECLARED}; stop it with `{sudo}{command}`")
             }
-            Remedy::Supervisor(supervisor) => {
-                format!(
-                    "{UNDECLARED}, and {} would undo a stop; {}",
-                    supervisor.process,
-                    self.ask(supervisor, "stop it there")
-                )
-            }
-            Remedy::Manager { kind, restarter } => {
-                format!(
-                    "{SPARED} {}; {}",
-                    reason(Reason::Manager),
-                    self.ask(restarter, &self.how_to_find(*kind))
-                )
-            }
+            Remedy::Supervisor(supervisor) => format!(": {}", self.supervised(supervisor)),
+            Remedy::Manager(kind) => format!(
+                "{SPARED} {}; {}",
+                reason(Reason::Manager),
+                self.how_to_find(*kind)
+            ),
             Remedy::ByHand(why) => format!(
                 "{SPARED} {}; if it should stop, run `{sudo}kill {}`",
                 reason(*why),
@@ -163,9 +158,16 @@ impl Failures<'_> {
         }
     }
 
-    fn ask(&self, restarter: &Restarter, otherwise: &str) -> String {
-        stop_restarter(restarter, self.settings, self.selector)
-            .map_or(otherwise.to_owned(), |command| format!("run `{command}`"))
+    /// A supervisor signals only its own child, and so may leave a wrapped JVM behind.
+    fn supervised(&self, supervisor: &Restarter) -> String {
+        let stop = match stop_restarter(supervisor, self.settings, self.selector) {
+            Some(command) => format!("run `{command}`"),
+            None => "stop it there".to_owned(),
+        };
+        format!(
+            "{}, and would start it again; {stop}, then run gstop again",
+            restarter(supervisor)
+        )
     }
 
     /// A command that only looks, for when gstop cannot tell what a manager holds the port for.

@@ -194,6 +194,7 @@ fn reason_key(reason: Reason) -> &'static str {
         Reason::Client => "client",
         Reason::Unresponsive => "unresponsive",
         Reason::OtherName => "other_name",
+        Reason::Supervised => "supervised",
         Reason::SeveralInstalls => "several_installs",
         Reason::HiddenFolder => "hidden_folder",
         Reason::UntrustedPidFile(_) => "untrusted_pidfile",

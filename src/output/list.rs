@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use console::{Alignment, measure_text_width, pad_str};
 
-use super::advice::{gstop_for, gstop_for_install, gstop_with};
+use super::advice::{gstop_for, gstop_for_install, gstop_with, stop_restarter};
 use super::words;
 use crate::cli::Settings;
 use crate::model::{Process, Selector, User};
@@ -63,7 +63,16 @@ fn rows(plan: &Plan, settings: &Settings) -> Vec<Row> {
             Reason::SeveralInstalls if spared.is_refused => {
                 gstop_for_install(settings, &spared.process)
             }
-            Reason::SeveralInstalls => continue,
+            Reason::Supervised if spared.is_refused => {
+                let command = spared
+                    .supervisor
+                    .as_ref()
+                    .and_then(|supervisor| stop_restarter(supervisor, settings, plan.selector));
+                command.map_or("supervised".to_owned(), |command| {
+                    format!("supervised: {command}")
+                })
+            }
+            Reason::SeveralInstalls | Reason::Supervised => continue,
             _ if spared.is_refused || (settings.query.any && spared.listens) => "spared".to_owned(),
             _ => continue,
         };

@@ -53,7 +53,7 @@ fn a_suggested_command_keeps_every_flag_that_bears_on_the_stop() {
         "--name 'a b-*.jar' --any --tree --signal SIGINT --timeout 600s --interval 0.2 --no-kill 8080",
         "--name a.jar --signal 0 --dump 'my dumps'",
         "--name a.jar --dir '/srv/my apps' --pid 7 8080",
-        "--pidfile run/a.pid",
+        "--pidfile run/a.pid --ignore-supervisor",
         "--fail-on-kill --if-running --settle 1.5s 8080",
     ] {
         let settings = settings(&format!("--json -q {flags}"));
@@ -67,28 +67,33 @@ fn a_suggested_command_keeps_every_flag_that_bears_on_the_stop() {
 #[test]
 fn a_users_own_manager_is_addressed_as_that_user_with_each_name_as_one_word() {
     let pm2 = StopCommand::Pm2 {
-        app: "a; reboot".into(),
-        home: Some("/home/shop/.pm2".into()),
+        id: 3,
+        home: Some("/home/a; reboot".into()),
     };
     let systemd = StopCommand::UserSystemd {
         unit: "a.service".into(),
-        runtime_folder: "/run/user/1000".into(),
+        runtime_folder: Some("/run/user/1000".into()),
     };
     for (command, other_user, expected) in [
         (
             &pm2,
             Some(user(1000)),
-            "sudo -u shop env PM2_HOME=/home/shop/.pm2 pm2 stop 'a; reboot'",
+            "sudo -u shop env PM2_HOME='/home/a; reboot' pm2 stop 3",
         ),
         (
             &systemd,
             Some(user(1000)),
             "sudo -u shop env XDG_RUNTIME_DIR=/run/user/1000 systemctl --user stop a.service",
         ),
-        (&systemd, None, "systemctl --user stop a.service"),
+        (
+            &systemd,
+            None,
+            "env XDG_RUNTIME_DIR=/run/user/1000 systemctl --user stop a.service",
+        ),
     ] {
         let restarter = Restarter {
             process: Arc::clone(Host::new().get(1)),
+            program: None,
             command: Some(command.clone()),
             other_user,
         };

@@ -3,9 +3,12 @@
 use std::time::Duration;
 
 use crate::cli::Settings;
-use crate::model::text::{printable, printable_path};
-use crate::model::{Distrust, Name, PidChoice, Process, Query, Selector, Source};
+use crate::model::programs::{self, Manager};
+use crate::model::text::{excerpt, printable, printable_path};
+use crate::model::{Distrust, Name, PidChoice, Process, Query, Restarter, Selector, Source};
 use crate::plan::{Match, Reason};
+
+const MAX_PROGRAM_WIDTH: usize = 256;
 
 /// Why a process is a target.
 pub fn matched_by(matched_by: Match) -> &'static str {
@@ -31,6 +34,7 @@ pub fn reason(reason: Reason) -> &'static str {
         Reason::Client => "it is a client of the port",
         Reason::Unresponsive => "it could not be read within 1s",
         Reason::OtherName => "it is not the program that you picked",
+        Reason::Supervised => "its supervisor would start it again",
         Reason::SeveralInstalls => "programs of this name run from several folders",
         Reason::HiddenFolder => "it has the name, but gstop may not read which folder it runs from",
         Reason::UntrustedPidFile(Distrust::Stale) => {
@@ -98,4 +102,18 @@ fn program(query: &Query) -> String {
 /// The folder that a process runs from, if gstop can read it.
 pub fn folder(process: &Process) -> Option<String> {
     Some(printable_path(&process.folder.as_ref()?.written))
+}
+
+/// A restarter, with its name for the service.
+pub fn restarter(restarter: &Restarter) -> String {
+    let process = &restarter.process;
+    // As PID 1 systemd calls itself init.
+    let who = match programs::manager(&process.command) {
+        Some(Manager::Systemd) => "systemd".to_owned(),
+        _ => process.to_string(),
+    };
+    match &restarter.program {
+        Some(program) => format!("{who} runs it as {}", excerpt(program, MAX_PROGRAM_WIDTH)),
+        None => format!("{who} started it"),
+    }
 }

@@ -16,6 +16,8 @@ pub enum Reason {
     Unresponsive,
     /// It is not the program that the name, the folder or the PID picks.
     OtherName,
+    /// A supervisor would start it again.
+    Supervised,
     /// The name alone fits programs in several folders.
     SeveralInstalls,
     /// It has the name, and gstop cannot read whether it is in the folder.

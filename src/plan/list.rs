@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::evidence::Evidence;
 use super::services::Services;
-use super::{Match, Phase, Plan};
+use super::{Match, Phase, Plan, refusals};
 use crate::model::{Query, Selector, Snapshot};
 
 impl Plan {
@@ -13,7 +14,7 @@ impl Plan {
         let plans = Self::for_each_selector(snapshot, query).into_iter();
         let mut plans = Vec::from_iter(plans.map(Self::with_starting_services));
         if query.any && query.is_every_port() {
-            plans.push(portless_jvms(snapshot, &plans));
+            plans.push(portless_jvms(snapshot, query, &plans));
         }
         plans.retain(|plan| {
             let has_listener = plan.holdings.iter().any(|holding| holding.socket.listens());
@@ -35,7 +36,7 @@ impl Plan {
 }
 
 /// The JVMs that are seen to listen nowhere, and have no row yet.
-fn portless_jvms(snapshot: &Snapshot, plans: &[Plan]) -> Plan {
+fn portless_jvms(snapshot: &Snapshot, query: &Query, plans: &[Plan]) -> Plan {
     let targets = plans
         .iter()
         .flat_map(Plan::targets)
@@ -45,16 +46,27 @@ fn portless_jvms(snapshot: &Snapshot, plans: &[Plan]) -> Plan {
         .flat_map(Plan::refused)
         .map(|spared| spared.process.id);
     let shown = BTreeSet::from_iter(targets.chain(refused));
+    let has_unclaimed_listener = snapshot.unclaimed_sockets().any(|socket| socket.listens());
     let jvms = snapshot.processes.values().filter(|process| {
+        let may_listen = snapshot.sockets_of(process).any(|socket| socket.listens())
+            || (has_unclaimed_listener && snapshot.hidden_descriptors.contains(&process.id.pid));
         process.command.is_started_as_java()
+            && !may_listen
             && !shown.contains(&process.id)
             && !process.in_other_network
             && !snapshot.is_self_or_ancestor(process)
-            && !snapshot.hidden_descriptors.contains(&process.id.pid)
-            && !snapshot.sockets_of(process).any(|socket| socket.listens())
     });
+    let mut services = Services::of_roots(jvms.map(|jvm| (Arc::clone(jvm), Match::Pid)));
+    let supervised = refusals::withdraw(
+        &Evidence::new(snapshot, query, Selector::Program),
+        &mut services,
+    );
     Plan {
-        services: Services::of_roots(jvms.map(|jvm| (Arc::clone(jvm), Match::Pid))),
+        services,
+        spared: supervised
+            .into_iter()
+            .map(|spared| (spared.process.id, spared))
+            .collect(),
         ..Plan::empty(Selector::Program)
     }
 }

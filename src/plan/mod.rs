@@ -28,7 +28,9 @@ pub use possible_services::{Phase, PossibleService};
 use services::Services;
 pub use services::{Role, Target};
 
-use crate::model::{Identity, Process, Query, Selector, Snapshot, Socket, SocketState, Source};
+use crate::model::{
+    Identity, Process, Query, Restarter, Selector, Snapshot, Socket, SocketState, Source,
+};
 
 /// A process that bears on the port, and is left alone.
 #[derive(Clone, Debug)]
@@ -40,6 +42,7 @@ pub struct Spared {
     pub is_surprising: bool,
     /// Whether it is what the user asked for, so that sparing it is a failure.
     pub is_refused: bool,
+    pub supervisor: Option<Restarter>,
 }
 
 impl Spared {
@@ -50,6 +53,7 @@ impl Spared {
             listens: evidence.listens(process),
             is_surprising: is_surprising(evidence, process, reason),
             is_refused: evidence.query.picks_by_pid(process),
+            supervisor: None,
         }
     }
 }

@@ -4,19 +4,24 @@ use std::sync::Arc;
 
 use super::evidence::Evidence;
 use super::services::Services;
-use super::{Reason, Spared};
+use super::{Reason, Spared, supervisors};
 use crate::model::{Process, Selector};
 
 /// Takes out of `services` those that may not be stopped, and returns their processes.
 pub fn withdraw(evidence: &Evidence<'_>, services: &mut Services) -> Vec<Spared> {
-    let reason = has_several_installs(evidence, services).then_some(Reason::SeveralInstalls);
-    let refused = services
-        .roots()
-        .filter_map(|root| Some((root.process.id, reason?)));
+    let is_ambiguous = has_several_installs(evidence, services);
     let mut spared = Vec::new();
-    for (root, reason) in Vec::from_iter(refused) {
-        spared.extend(services.remove(root).into_iter().map(|target| Spared {
-            is_refused: target.process.id == root,
+    for root in Vec::from_iter(services.roots().map(|root| Arc::clone(&root.process))) {
+        let supervisor = supervisors::supervisor(evidence.snapshot, &root)
+            .filter(|_| !evidence.query.ignores_supervisor);
+        let reason = match supervisor {
+            _ if is_ambiguous => Reason::SeveralInstalls,
+            Some(_) => Reason::Supervised,
+            None => continue,
+        };
+        spared.extend(services.remove(root.id).into_iter().map(|target| Spared {
+            is_refused: target.process.id == root.id,
+            supervisor: supervisor.clone(),
             ..Spared::new(evidence, &target.process, reason)
         }));
     }
@@ -59,7 +64,7 @@ fn has_several_installs(evidence: &Evidence<'_>, services: &Services) -> bool {
     let mut folders = services.roots().map(|root| root.process.folder.as_ref());
     let first = folders.next().flatten();
     evidence.selector == Selector::Program
-        && query.pid.is_none()
+        && query.name.is_some()
         && !query.has_folder()
         && !folders.all(|folder| {
             first
@@ -70,10 +75,11 @@ fn has_several_installs(evidence: &Evidence<'_>, services: &Services) -> bool {
 
 /// Another user's program that gstop could not signal anyway is only a near miss.
 fn has_hidden_folder(evidence: &Evidence<'_>, process: &Process) -> bool {
-    let has_name = evidence
+    let name = evidence
         .query
         .name
         .as_ref()
-        .is_some_and(|name| name.fits(&process.command));
+        .filter(|_| evidence.query.has_folder());
+    let has_name = name.is_some_and(|name| name.fits(&process.command));
     has_name && process.folder.is_none() && process.may_be_signalled
 }

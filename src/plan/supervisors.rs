@@ -1,85 +1,52 @@
-//! What started a service, and the command that keeps it from doing so again. Pure.
+//! Which supervisor runs a service, and the command that stops it there.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde_json::Value;
 
 use crate::model::programs::{self, Manager};
-use crate::model::{INIT, Process, Restarter, Selector, Snapshot, StopCommand, Variable};
-use crate::report::Remedy;
+use crate::model::{
+    INIT, Process, Restarter, Snapshot, StopCommand, Variable, user_runtime_folder,
+};
 
-/// The scripts and wrappers between a service and whatever started them, nearest first.
-pub fn launchers<'a>(
-    snapshot: &'a Snapshot,
-    service: &Process,
-    selector: Selector,
-) -> impl Iterator<Item = &'a Arc<Process>> + use<'a> {
-    snapshot.ancestors(service).take_while(move |ancestor| {
-        let command = &ancestor.command;
-        let passes_port = ancestor
-            .declared_port()
-            .is_some_and(|port| selector == Selector::Port(port));
-        (ancestor.is_shell_script() || passes_port || programs::is_launcher(command))
-            && !programs::is_multiplexer(command)
-            && programs::manager(command).is_none()
-            && !snapshot.is_self_or_ancestor(ancestor)
+/// A supervisor's name for a service, and the command that stops it and no other.
+type Control = (Option<String>, Option<StopCommand>);
+
+/// The supervisor that would undo a stop of the service.
+pub fn supervisor(snapshot: &Snapshot, service: &Process) -> Option<Restarter> {
+    let child = snapshot.top_launcher(service);
+    let parent = snapshot.parent(child)?;
+    let (program, command) = match programs::manager(&parent.command)? {
+        Manager::Systemd => systemd(snapshot, parent, service)?,
+        Manager::Supervisord => supervisord(parent, child)?,
+        Manager::Pm2 => pm2(snapshot, parent, child)?,
+        Manager::Runit => (
+            None,
+            parent
+                .working_folder
+                .clone()
+                .map(|folder| StopCommand::Runit { folder }),
+        ),
+        Manager::Forwarder => return None,
+    };
+    Some(Restarter {
+        program,
+        ..restarter(snapshot, parent, command)
     })
 }
 
-/// A launcher as a restarter.
-pub fn script(snapshot: &Snapshot, launcher: &Arc<Process>, needs_any: bool) -> Restarter {
-    restarter(
-        snapshot,
-        launcher,
-        Some(StopCommand::EndScript { needs_any }),
-    )
-}
-
-/// The known supervisor that runs a service, directly or through launchers.
-pub fn supervisor(snapshot: &Snapshot, service: &Process, selector: Selector) -> Option<Restarter> {
-    let child = launchers(snapshot, service, selector)
-        .last()
-        .map_or(service, Arc::as_ref);
-    let parent = snapshot.parent(child)?;
-    let manager = programs::manager(&parent.command)?;
-    let command = match manager {
-        Manager::Systemd => systemd_command(snapshot, parent, child),
-        Manager::Supervisord => supervisord_command(parent, child),
-        Manager::Pm2 => pm2_name(child).map(|app| pm2_command(snapshot, parent, app)),
-        Manager::Runit => parent
-            .working_folder
-            .clone()
-            .map(|folder| StopCommand::Runit { folder }),
-        Manager::Forwarder => return None,
-    };
-    // These two are also the parents of orphans, which they do not restart.
-    let adopts_orphans = manager == Manager::Systemd || parent.id.pid == INIT;
-    (command.is_some() || !adopts_orphans).then(|| restarter(snapshot, parent, command))
-}
-
-/// How to free a port that a manager or PID 1 holds for someone else.
-pub fn release(snapshot: &Snapshot, holder: &Arc<Process>) -> Remedy {
-    let kind = programs::manager(&holder.command);
-    let children = snapshot
-        .processes
-        .values()
-        .filter(|child| child.parent == holder.id.pid);
-    let mut apps = children
-        .map(|child| pm2_name(child))
-        .collect::<BTreeSet<_>>();
-    // With several apps, nothing shows which of them has the port.
-    let only_app = if kind == Some(Manager::Pm2) && apps.len() == 1 {
-        apps.pop_first().flatten()
-    } else {
-        None
-    };
-    let command = only_app.map(|app| pm2_command(snapshot, holder, app));
-    Remedy::Manager {
-        kind,
-        restarter: restarter(snapshot, holder, command),
-    }
+/// The systemd that has the service in a unit, and has not said whether it restarts it.
+pub fn silent_systemd(snapshot: &Snapshot, service: &Process) -> Option<Restarter> {
+    let child = snapshot.top_launcher(service);
+    let unit = snapshot
+        .units
+        .get(&child.id.pid)
+        .filter(|unit| unit.state.is_none())?;
+    Some(Restarter {
+        program: Some(unit.name.clone()),
+        ..restarter(snapshot, snapshot.parent(child)?, None)
+    })
 }
 
 /// A process as a restarter, with or without a command.
@@ -93,94 +60,97 @@ pub fn restarter(
         .is_some_and(|own| own.user.id == process.user.id);
     Restarter {
         process: Arc::clone(process),
+        program: None,
         command,
         other_user: (!is_own).then(|| process.user.clone()),
     }
 }
 
-fn systemd_command(snapshot: &Snapshot, systemd: &Process, child: &Process) -> Option<StopCommand> {
-    let unit = snapshot.units.get(&child.id.pid)?.clone();
-    if !systemd.command.arguments().contains(&"--user") {
-        return Some(StopCommand::Systemd { unit });
-    }
-    let usual = format!("/run/user/{}", systemd.user.id);
-    let runtime_folder = systemd
-        .environment
-        .get(Variable::RuntimeFolder)
-        .unwrap_or(&usual)
-        .into();
-    Some(StopCommand::UserSystemd {
-        unit,
-        runtime_folder,
-    })
-}
-
-fn supervisord_command(supervisord: &Process, child: &Process) -> Option<StopCommand> {
-    // supervisord gives each program a process group. An orphan has only inherited the names.
-    if supervisord.id.pid == INIT && !child.stat.leads_job {
+/// A process that only lives in a unit, as a job of cron does, is not its main one.
+fn systemd(snapshot: &Snapshot, systemd: &Process, service: &Process) -> Option<Control> {
+    let unit = snapshot.units.get(&snapshot.top_launcher(service).id.pid)?;
+    let main_pid = unit.state.filter(|state| state.restarts)?.main_pid;
+    if service.id.pid != main_pid
+        && snapshot
+            .launchers(service)
+            .all(|above| above.id.pid != main_pid)
+    {
         return None;
     }
-    let group = child.environment.get(Variable::SupervisordGroup)?;
-    let program = child.environment.get(Variable::SupervisordProcess)?;
-    let name = if group == program && is_plain_name(program) {
-        program.to_owned()
-    } else {
-        format!("{group}:{program}")
+    let name = unit.name.clone();
+    let command = match user_runtime_folder(systemd) {
+        None => StopCommand::Systemd { unit: name },
+        folder => StopCommand::UserSystemd {
+            unit: name,
+            runtime_folder: unless_usual(snapshot, systemd, folder, |own| {
+                own.environment
+                    .get(Variable::RuntimeFolder)
+                    .map(PathBuf::from)
+            }),
+        },
     };
-    Some(StopCommand::Supervisord {
-        name,
-        config: supervisord_config(supervisord),
-    })
+    Some((Some(unit.name.clone()), Some(command)))
 }
 
-/// supervisorctl reaches a supervisord that has its own configuration only through the same file.
+fn supervisord(supervisord: &Process, child: &Process) -> Option<Control> {
+    // As PID 1 it adopts orphans too, but gives a process group only to its own programs.
+    let leads_job = child.stat.group == child.id.pid.as_raw() && supervisord.runs_as_job(child);
+    if supervisord.id.pid == INIT && !leads_job {
+        return None;
+    }
+    let group = child.environment.get(Variable::SupervisordGroup);
+    let program = child.environment.get(Variable::SupervisordProcess);
+    // With its group, no name is taken for `all` or for an option.
+    let name = group.zip(program).map(|(group, program)| {
+        let is_plain =
+            group == program && program != "all" && program.starts_with(char::is_alphabetic);
+        if is_plain {
+            program.to_owned()
+        } else {
+            format!("{group}:{program}")
+        }
+    });
+    let command = name.clone().zip(supervisord_config(supervisord));
+    Some((
+        name,
+        command.map(|(name, config)| StopCommand::Supervisord { name, config }),
+    ))
+}
+
+/// supervisorctl needs the same file. Only an absolute path says for certain which that is.
 fn supervisord_config(supervisord: &Process) -> Option<PathBuf> {
     let arguments = supervisord.command.arguments();
-    let path = arguments
-        .iter()
-        .enumerate()
-        .find_map(|(index, argument)| match *argument {
-            "-c" | "-nc" | "--configuration" => arguments.get(index + 1).copied(),
-            other => other
-                .strip_prefix("--configuration=")
-                .or_else(|| other.strip_prefix("-c")),
-        })?;
-    Some(
-        supervisord
-            .working_folder
-            .as_deref()
-            .unwrap_or(Path::new(""))
-            .join(path),
-    )
+    let path =
+        arguments
+            .iter()
+            .enumerate()
+            .rev()
+            .find_map(|(index, &argument)| match argument {
+                "-c" | "-nc" | "--config" | "--configuration" => arguments.get(index + 1).copied(),
+                _ => ["--configuration=", "--config=", "-c"]
+                    .iter()
+                    .find_map(|start| argument.strip_prefix(start)),
+            })?;
+    Path::new(path).is_absolute().then(|| path.into())
 }
 
-/// The app's name or, if pm2 would read that as something else, its number.
-fn pm2_name(app: &Process) -> Option<String> {
-    let (name, id) = match app.environment.get(Variable::Pm2Settings) {
-        Some(json) => {
-            let settings = serde_json::from_str::<Value>(json).ok()?;
-            (
-                settings["name"].as_str()?.to_owned(),
-                settings["pm_id"].as_u64()?.to_string(),
-            )
-        }
-        None => (
-            app.environment.get(Variable::Pm2Name)?.to_owned(),
-            app.environment.get(Variable::Pm2Id)?.to_owned(),
-        ),
+/// Several apps can have one name, so the command has the app's number.
+fn pm2(snapshot: &Snapshot, daemon: &Process, app: &Process) -> Option<Control> {
+    let id = match app.environment.get(Variable::Pm2Settings) {
+        Some(json) => serde_json::from_str::<Value>(json)
+            .ok()
+            .and_then(|settings| settings["pm_id"].as_u64()),
+        None => app
+            .environment
+            .get(Variable::Pm2Id)
+            .and_then(|id| id.parse().ok()),
     };
-    Some(if is_plain_name(&name) { name } else { id })
-}
-
-fn pm2_command(snapshot: &Snapshot, daemon: &Process, app: String) -> StopCommand {
-    let home = pm2_home(daemon);
-    let is_usual = snapshot
-        .own()
-        .is_some_and(|own| own.user.id == daemon.user.id && pm2_home(own) == home);
-    StopCommand::Pm2 {
-        app,
-        home: if is_usual { None } else { home },
-    }
+    let home = unless_usual(snapshot, daemon, pm2_home(daemon), pm2_home);
+    let command = id
+        .filter(|_| pm2_home(daemon).is_some())
+        .map(|id| StopCommand::Pm2 { id, home });
+    // As PID 1 it adopts orphans too.
+    (command.is_some() || daemon.id.pid != INIT).then_some((None, command))
 }
 
 fn pm2_home(process: &Process) -> Option<PathBuf> {
@@ -191,7 +161,13 @@ fn pm2_home(process: &Process) -> Option<PathBuf> {
     set.or_else(|| Some(Path::new(process.environment.get(Variable::Home)?).join(".pm2")))
 }
 
-/// False for what a supervisor's command takes for every program, a number, an option or a pattern.
-fn is_plain_name(name: &str) -> bool {
-    name != "all" && name.starts_with(char::is_alphabetic)
+/// The folder of a user's manager, unless gstop's caller would reach that manager without it.
+fn unless_usual(
+    snapshot: &Snapshot,
+    manager: &Process,
+    folder: Option<PathBuf>,
+    folder_of: fn(&Process) -> Option<PathBuf>,
+) -> Option<PathBuf> {
+    let own = snapshot.own().filter(|own| own.user.id == manager.user.id);
+    folder.filter(|folder| own.and_then(|own| folder_of(own)).as_ref() != Some(folder))
 }

@@ -13,11 +13,8 @@ pub enum Remedy {
     Any,
     /// The holder runs under a supervisor, which would undo a stop.
     Supervisor(Restarter),
-    /// The holder is itself a manager, or PID 1 if `kind` is absent.
-    Manager {
-        kind: Option<Manager>,
-        restarter: Restarter,
-    },
+    /// The holder is itself a manager, or else PID 1.
+    Manager(Option<Manager>),
     /// No flag makes gstop signal it.
     ByHand(Reason),
 }

@@ -12,10 +12,11 @@ mod processes;
 mod reader;
 mod sockets;
 mod starters;
-mod supervisors;
+
 mod table;
 #[cfg(test)]
 mod tests;
+mod units;
 mod workers;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -30,7 +31,7 @@ use table::Table;
 #[cfg(test)]
 use tests::kernel as sys;
 
-use crate::model::{HolderRank, Identity, Pid, Process, Query, Snapshot, SocketId, Uid};
+use crate::model::{HolderRank, Identity, Pid, Process, Query, Snapshot, SocketId, Uid, Unit};
 #[cfg(not(test))]
 use crate::sys;
 
@@ -72,6 +73,7 @@ struct Memory {
     /// Whether a port had no listener at the first look, so that a service may be starting on it.
     lacked_listener: bool,
     ports_without_connections: BTreeSet<u16>,
+    units: BTreeMap<Identity, Unit>,
     user_names: HashMap<Uid, String>,
     unresponsive: BTreeMap<Pid, Arc<Process>>,
 }
@@ -206,7 +208,10 @@ impl Look<'_> {
         self.add_clients()?;
         self.add_unresponsive()?;
         self.add_owners()?;
-        self.add_units();
+        // A look amid a stop is only for new members, and has no time to ask.
+        if !self.reader.has_cutoff() {
+            self.add_units();
+        }
         self.trace_namesakes()?;
         self.add_pipeline()?;
 

@@ -75,6 +75,11 @@ impl Reader {
         Ok(self.workers.map(users, self.limits(), read)?.0)
     }
 
+    /// Whether the present reads must be over at some time.
+    pub fn has_cutoff(&self) -> bool {
+        self.cutoff.is_some()
+    }
+
     /// Whether this part of the process is no longer read.
     pub fn has_given_up(&self, pid: Pid, part: Part) -> bool {
         self.given_up.contains_key(&(pid, part))

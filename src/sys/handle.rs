@@ -1,7 +1,7 @@
 //! A process and its kernel handle as one type, with the fallback to polling hidden inside.
 
 use std::collections::BTreeSet;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::time::Duration;
 
 use nix::errno::Errno;
@@ -81,32 +81,33 @@ pub fn wait(handles: &[&Handle], timeout: Duration) -> BTreeSet<Identity> {
     let watches = watched
         .iter()
         .filter_map(|handle| handle.watch.as_ref().map(AsFd::as_fd));
-    let mut descriptors = watches
-        .chain(interrupts::wake())
-        .map(|fd| PollFd::new(fd, PollFlags::POLLIN))
-        .collect::<Vec<_>>();
     let longest = if polled.is_empty() {
         MAX_SLEEP
     } else {
         POLL_PERIOD
     };
-    let milliseconds = timeout.min(longest).as_nanos().div_ceil(1_000_000);
-    // An error, such as EINTR, is an early return like any other.
-    let _ = poll(&mut descriptors, PollTimeout::from(milliseconds as u16));
+    let readable = wait_readable(&Vec::from_iter(watches), timeout.min(longest));
+    let notified = watched
+        .into_iter()
+        .zip(readable)
+        .filter_map(|(handle, has_exited)| has_exited.then_some(handle));
+    let missing = polled
+        .into_iter()
+        .filter(|handle| handle.has_left_the_table());
+    notified.chain(missing).map(|handle| handle.id).collect()
+}
 
-    let mut exited = BTreeSet::new();
-    for (handle, descriptor) in watched.iter().zip(&descriptors) {
-        if descriptor.any() == Some(true) {
-            exited.insert(handle.id);
-        }
-    }
-    exited.extend(
-        polled
-            .iter()
-            .filter(|handle| handle.has_left_the_table())
-            .map(|handle| handle.id),
-    );
-    exited
+/// Waits for input on a descriptor, an interrupt or the timeout, and tells which have input.
+pub fn wait_readable(descriptors: &[BorrowedFd<'_>], timeout: Duration) -> Vec<bool> {
+    let all = descriptors.iter().copied().chain(interrupts::wake());
+    let mut all = Vec::from_iter(all.map(|descriptor| PollFd::new(descriptor, PollFlags::POLLIN)));
+    let milliseconds = timeout.min(MAX_SLEEP).as_nanos().div_ceil(1_000_000);
+    // An error, such as EINTR, is an early return like any other.
+    let _ = poll(&mut all, PollTimeout::from(milliseconds as u16));
+    all[..descriptors.len()]
+        .iter()
+        .map(|descriptor| descriptor.any() == Some(true))
+        .collect()
 }
 
 #[cfg(test)]

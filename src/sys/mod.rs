@@ -29,14 +29,14 @@ mod table;
 mod table;
 
 use anyhow::{Result, ensure};
-pub use handle::{Handle, wait};
+pub use handle::{Handle, wait, wait_readable};
 pub use memory::measure_memory;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::unistd::User;
 pub use os::{
-    Closings, act_as, connect_to, connections, ephemeral_ports, held_sockets, mapped_files,
-    open_files, shares_none, socket_count, sockets, standard_pipes, stat, status, systemd_unit,
-    thread_names, with_command_line, with_environment,
+    Closings, act_as, ask_systemd, connect_to, connections, ephemeral_ports, held_sockets,
+    mapped_files, open_files, shares_none, socket_count, sockets, standard_pipes, stat, status,
+    thread_names, unit_of, with_command_line, with_environment,
 };
 pub use process::{ProcStat, SignalMasks, Status, describe};
 pub use table::{children, executable_and_folder, forks_so_far, has_child_lists, last_pid, list};
@@ -63,12 +63,6 @@ pub struct Entry {
     pub pid: Pid,
     /// Differs for the next process on this PID. Absent where the platform has no such mark.
     pub stamp: Option<u64>,
-}
-
-/// The systemd service that a process belongs to.
-pub struct Unit {
-    pub name: String,
-    pub members: Vec<Pid>,
 }
 
 /// Makes sure that gstop can see processes, since a blind scan would look like an empty host.

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::model::{Identity, Process, Query, Selector, Snapshot, Socket, overlaps};
+use super::restarters;
+use crate::model::{Identity, Process, Query, Selector, Snapshot, Socket, overlaps, programs};
 use crate::plan::{Holding, Plan, Reason, Role, supervisors};
 use crate::report::{Failure, Fate, PortReport, Remedy};
 
@@ -166,9 +167,9 @@ fn held_by_unknown(snapshot: &Snapshot, holding: &Holding) -> Failure {
 
 fn remedy(plan: &Plan, snapshot: &Snapshot, holder: &Arc<Process>) -> Remedy {
     match plan.spared.get(&holder.id).map(|spared| spared.reason) {
-        Some(Reason::Manager) => supervisors::release(snapshot, holder),
-        Some(Reason::Undeclared) | None => {
-            match supervisors::supervisor(snapshot, holder, plan.selector) {
+        Some(Reason::Manager) => Remedy::Manager(programs::manager(&holder.command)),
+        Some(Reason::Undeclared | Reason::Supervised) | None => {
+            match supervisors::supervisor(snapshot, holder) {
                 Some(supervisor) => Remedy::Supervisor(supervisor),
                 None => name_to_give(holder).map_or(Remedy::Any, Remedy::Name),
             }
@@ -187,12 +188,12 @@ fn came_back(plan: &Plan, snapshot: &Snapshot, process: &Arc<Process>, needs_any
     // An inner script comes and goes with the service. The loop is as old as the stopped instance.
     let earlier = plan.roots().map(|root| &root.process).chain(snapshot.own());
     let since = earlier.map(|earlier| earlier.id.started).min();
-    let looping = supervisors::launchers(snapshot, process, plan.selector)
-        .find(|launcher| Some(launcher.id.started) <= since);
+    let looping =
+        restarters::scripts(snapshot, process).find(|launcher| Some(launcher.id.started) <= since);
     Failure::CameBack {
         process: Arc::clone(process),
         parent: snapshot.parent(process).cloned(),
-        restarter: supervisors::supervisor(snapshot, process, plan.selector)
-            .or_else(|| Some(supervisors::script(snapshot, looping?, needs_any))),
+        restarter: supervisors::supervisor(snapshot, process)
+            .or_else(|| Some(restarters::script(snapshot, looping?, needs_any))),
     }
 }

@@ -1,9 +1,10 @@
 //! What is still there after a stop: whatever started the service, and a script's children.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::model::{Identity, Restarter, Selector, Snapshot};
+use crate::model::{Identity, Kind, Process, Restarter, Selector, Snapshot, StopCommand, programs};
 use crate::plan::{Match, Plan, Target, supervisors};
 use crate::report::{Emit, Event, Notice, PortReport};
 use crate::sys::{self, Handle, interrupts};
@@ -35,20 +36,21 @@ pub fn suspects(plans: &[Plan], snapshot: &Snapshot) -> Vec<Suspect> {
 fn suspects_of(plan: &Plan, root: &Target, snapshot: &Snapshot) -> Vec<Suspect> {
     let (selector, service) = (plan.selector, &root.process);
     let mut suspects = Vec::new();
-    if let Some(restarter) = supervisors::supervisor(snapshot, service, selector) {
-        suspects.push(Suspect {
-            selector,
-            restarter,
-            grace: Duration::ZERO,
-        });
-    }
-    for launcher in supervisors::launchers(snapshot, service, selector) {
-        let restarter = supervisors::script(snapshot, launcher, root.matched_by == Match::Listener);
-        let grace = if plan.spared.contains_key(&launcher.id) {
-            WRAPPER_GRACE
-        } else {
-            SCRIPT_GRACE
-        };
+    let supervisor = supervisors::supervisor(snapshot, service);
+    let supervisor = supervisor.or_else(|| supervisors::silent_systemd(snapshot, service));
+    suspects.extend(supervisor.map(|restarter| Suspect {
+        selector,
+        restarter,
+        grace: Duration::ZERO,
+    }));
+    for launcher in scripts(snapshot, service) {
+        let restarter = script(snapshot, launcher, root.matched_by == Match::Listener);
+        let grace =
+            if plan.spared.contains_key(&launcher.id) || launcher.is_service_wrapper_of(service) {
+                WRAPPER_GRACE
+            } else {
+                SCRIPT_GRACE
+            };
         suspects.push(Suspect {
             selector,
             restarter,
@@ -58,6 +60,7 @@ fn suspects_of(plan: &Plan, root: &Target, snapshot: &Snapshot) -> Vec<Suspect> 
     if let Some(master) = snapshot.parent(service)
         && snapshot.same_program(master, service)
         && !snapshot.is_self_or_ancestor(master)
+        && !(master.command.kind == Kind::Shell && master.runs_as_job(service))
     {
         suspects.push(Suspect {
             selector,
@@ -66,6 +69,33 @@ fn suspects_of(plan: &Plan, root: &Target, snapshot: &Snapshot) -> Vec<Suspect> 
         });
     }
     suspects
+}
+
+/// The launchers that could start the service again. A shell with job control is someone's own.
+pub fn scripts<'a>(
+    snapshot: &'a Snapshot,
+    service: &'a Process,
+) -> impl Iterator<Item = &'a Arc<Process>> {
+    let children = std::iter::once(service).chain(snapshot.launchers(service).map(Arc::as_ref));
+    let pairs = snapshot.launchers(service).zip(children);
+    let scripts = pairs.take_while(|(above, child)| {
+        // `timeout` makes a process group for itself.
+        above.command.kind != Kind::Shell
+            || !above.runs_as_job(child)
+            || programs::is_relay(&child.command)
+    });
+    scripts
+        .map(|(above, _)| above)
+        .filter(|above| !programs::is_relay(&above.command))
+}
+
+/// A launcher as a restarter.
+pub fn script(snapshot: &Snapshot, launcher: &Arc<Process>, needs_any: bool) -> Restarter {
+    supervisors::restarter(
+        snapshot,
+        launcher,
+        Some(StopCommand::EndScript { needs_any }),
+    )
 }
 
 /// Gives the suspects their time, then warns of one that stays for each stopped port.

@@ -4,8 +4,6 @@ use std::time::Duration;
 use super::last_look::outwait_closing_sockets;
 use super::{obstacles, restarters};
 use crate::model::SocketState::Listening;
-use crate::model::{Pid, Selector, StopCommand};
-use crate::plan::supervisors;
 use crate::report::{Failure, Fate, PortReport, Remedy};
 use crate::testing::{GSTOP, Host, PORT, identity, settings, user};
 
@@ -170,80 +168,15 @@ fn a_socket_with_no_holder_is_waited_for_if_gstop_should_have_seen_one() {
     );
 }
 
-fn command_for(supervisor: i32, line: &str, variables: &str) -> Option<Option<StopCommand>> {
-    let mut host = Host::new();
-    host.add(supervisor, 0, line)
-        .add(20, supervisor, &format!("{variables} ; bash|start.sh"))
-        .add(21, 20, APP);
-    if variables == "unit" {
-        host.snapshot
-            .units
-            .insert(Pid::from_raw(20), "a.service".to_owned());
-    }
-    supervisors::supervisor(&host.snapshot, host.get(21), Selector::Port(PORT))
-        .map(|found| found.command)
-}
-
-#[test]
-fn a_supervisors_command_is_given_only_where_it_is_certain() {
-    const PM2: &str = "PM2 v6: God Daemon";
-    const NAMED: &str = "SUPERVISOR_GROUP_NAME=all|SUPERVISOR_PROCESS_NAME=all";
-    let pm2 = |app: &str| {
-        Some(Some(StopCommand::Pm2 {
-            app: app.to_owned(),
-            home: None,
-        }))
-    };
-    assert_eq!(
-        command_for(1, "systemd", "unit"),
-        Some(Some(StopCommand::Systemd {
-            unit: "a.service".into()
-        }))
-    );
-    assert_eq!(command_for(10, PM2, "name=orders|pm_id=3"), pm2("orders"));
-    assert_eq!(command_for(10, PM2, "name=all|pm_id=3"), pm2("3"));
-    assert_eq!(
-        command_for(10, PM2, r#"pm2_env={"name":"7","pm_id":3}"#),
-        pm2("3")
-    );
-    assert_eq!(command_for(10, PM2, ""), Some(None));
-    let supervisord = StopCommand::Supervisord {
-        name: "all:all".into(),
-        config: Some("/srv/a.conf".into()),
-    };
-    assert_eq!(
-        command_for(10, "python3|supervisord|-c|a.conf", NAMED),
-        Some(Some(supervisord))
-    );
-
-    let user_unit = StopCommand::UserSystemd {
-        unit: "a.service".into(),
-        runtime_folder: "/run/user/0".into(),
-    };
-    assert_eq!(
-        command_for(10, "systemd|--user", "unit"),
-        Some(Some(user_unit))
-    );
-
-    let grouped = StopCommand::Supervisord {
-        name: "shop:orders".into(),
-        config: None,
-    };
-    let names = "SUPERVISOR_GROUP_NAME=shop|SUPERVISOR_PROCESS_NAME=orders";
-    assert_eq!(command_for(10, "supervisord", names), Some(Some(grouped)));
-
-    // Orphans, which these have only adopted.
-    assert_eq!(command_for(1, "systemd", ""), None);
-    assert_eq!(command_for(10, "systemd|--user", ""), None);
-    assert_eq!(command_for(1, "python3|supervisord", NAMED), None);
-}
-
 #[test]
 fn the_suspects_are_launchers_and_a_parent_of_the_same_program() {
     for (parent, expected) in [
         ("bash|start.sh|--server.port=8080", Some((1000, true))),
         ("bash|start.sh", Some((100, true))),
-        ("sudo|--server.port=8080", Some((1000, true))),
+        ("sudo|--server.port=8080", None),
+        ("mvn|--server.port=8080", Some((1000, true))),
+        ("bash|-lc|serve", Some((100, true))),
+        ("bash|--init-file|editor.sh", None),
         ("node|/usr/bin/nodemon|app.js", Some((100, true))),
         ("node|app.js", Some((1000, false))),
         ("bash", None),
@@ -303,35 +236,15 @@ fn a_new_undeclared_listener_has_come_back() {
 }
 
 #[test]
-fn pm2_is_asked_for_its_only_app_as_its_user_and_at_its_home() {
-    let release = |host: &Host| match supervisors::release(&host.snapshot, host.get(10)) {
-        Remedy::Manager { restarter, .. } => (restarter.command, restarter.other_user),
-        remedy => panic!("{remedy:?}"),
-    };
-    let stop = |home: Option<&str>| {
-        Some(StopCommand::Pm2 {
-            app: "a".into(),
-            home: home.map(Into::into),
-        })
-    };
+fn a_shell_with_job_control_is_no_suspect_and_the_java_service_wrapper_is_one() {
+    let suspects = |host: &Host| restarters::suspects(&[host.plan("8080")], &host.snapshot).len();
     let mut host = Host::new();
-    host.add(GSTOP, 2, "HOME=/root ; gstop")
-        .add(11, 10, "name=a|pm_id=0 ; node");
+    host.add(10, 1, "bash|-i|profile.sh").add(11, 10, APP);
+    assert_eq!(suspects(&host), 1);
+    assert_eq!(suspects(host.change(11, |job| job.stat.group = 11)), 0);
+    assert_eq!(suspects(host.add(10, 1, "wrapper|wrapper.conf")), 0);
     assert_eq!(
-        release(host.add(10, 1, "PM2_HOME=/root/.pm2 ; PM2")),
-        (stop(None), None)
-    );
-    assert_eq!(
-        release(host.change(10, |pm2| pm2.user = user(7))),
-        (stop(Some("/root/.pm2")), Some(user(7)))
-    );
-    assert_eq!(
-        release(host.add(10, 1, "HOME=/srv ; PM2")),
-        (stop(Some("/srv/.pm2")), None)
-    );
-    assert_eq!(release(host.add(10, 1, "runsv")), (None, None));
-    assert_eq!(
-        release(host.add(10, 1, "PM2").add(12, 10, "name=b|pm_id=1 ; node")),
-        (None, None)
+        suspects(host.add(11, 10, "java|-Dwrapper.pid=10|Main|--server.port=8080")),
+        1
     );
 }

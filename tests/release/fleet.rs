@@ -3,7 +3,7 @@
 use std::net::TcpStream;
 
 use crate::DIST;
-use crate::recipes::recipe;
+
 use crate::support::*;
 
 /// A host with its own PIDs and network, joined to this one by a veth pair. It runs sshd and a

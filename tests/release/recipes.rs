@@ -2,21 +2,6 @@
 
 use crate::support::*;
 
-const PAGE: &str = include_str!("../../docs/recipes.md");
-
-/// The code block under a heading of docs/recipes.md.
-pub fn recipe(heading: &str) -> String {
-    let section = PAGE.split_once(&format!("## {heading}\n")).unwrap().1;
-    section
-        .split("```")
-        .nth(1)
-        .unwrap()
-        .split_once('\n')
-        .unwrap()
-        .1
-        .to_owned()
-}
-
 #[test]
 #[ignore = "needs root"]
 fn the_deploy_and_teardown_recipes_work() {
@@ -126,7 +111,7 @@ fn the_service_script_starts_stops_restarts_and_tells_the_status() {
 fn each_line_of_the_table_stops_its_service() {
     on_private_host(|| {
         let folder = Folder::new();
-        let table = PAGE
+        let table = RECIPES
             .split_once("| A stop script that |")
             .unwrap()
             .1

@@ -48,7 +48,8 @@ table! {
     },
     gunicorn: Program { script: "exec gunicorn -w 2 -b :8080 shop:wsgi", flags: "--any", ..USUAL },
     gunicorn_with_reuse_port: Program {
-        script: "SERVER_PORT=8080 exec gunicorn -w 2 -b :8080 --reuse-port shop:wsgi",
+        // Or setproctitle would write its title over the variable.
+        script: "SPT_NOENV=1 SERVER_PORT=8080 exec gunicorn -w 2 -b :8080 --reuse-port shop:wsgi",
         ..USUAL
     },
     gunicorn_after_usr2: Program {

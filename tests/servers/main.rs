@@ -11,6 +11,8 @@ mod kill;
 mod requests;
 mod shapes;
 mod supervisors;
+mod systemd;
+mod systemd_host;
 
 use std::fmt::Display;
 use std::process::Command;

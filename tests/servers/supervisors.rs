@@ -19,46 +19,65 @@ fn assert_advice_works(refusal: Run) {
 #[ignore = "needs root, Node and supervisord"]
 fn supervisord() {
     on_private_host(|| {
-        for declaration in ["--server.port=8080", ""] {
+        for (option, program, flags) in [
+            ("-c $PWD/my.conf", "node plain.js", ""),
+            (
+                "--config $PWD/my.conf",
+                "sh -c 'node plain.js; exit'",
+                "--any",
+            ),
+            ("-c my.conf", "node plain.js", "--any"),
+        ] {
             let folder = fixtures();
-            let socket = folder.path("socket");
+            let (socket, home) = (folder.path("socket"), folder.path(""));
             let settings = format!(
-                "[supervisord]\n[unix_http_server]\nfile={socket}\n[supervisorctl]\nserverurl=unix://{socket}\n\
+                "[supervisord]\ndirectory=/\n[unix_http_server]\nfile={socket}\n[supervisorctl]\nserverurl=unix://{socket}\n\
                 [rpcinterface:supervisor]\nsupervisor.rpcinterface_factory=supervisor.rpcinterface:make_main_rpcinterface\n\
-                [group:shop]\nprograms=orders\n[program:orders]\ncommand=node plain.js {declaration}\n\
+                [group:shop]\nprograms=orders\n[program:orders]\ncommand={program}\ndirectory={home}\n\
                 autorestart=true\nstartsecs=0\n"
             );
             folder.write("my.conf", &settings);
-            let server = Server::start_in(folder, "exec supervisord -n -c my.conf");
-            if !declaration.is_empty() {
-                gstop("8080").says("may restart").says("stop shop:orders");
-                server.port.until_answering();
+            let _server = Server::start_in(folder, format!("exec supervisord -n {option}"));
+            let refusal = gstop(format!("{flags} 8080")).exits(3).says("shop:orders");
+            if !option.contains("PWD") {
+                refusal.says("stop it there").never_says("supervisorctl");
+            } else if program.starts_with("sh") {
+                // supervisord stops only the shell, which is why gstop is to run again.
+                succeed(&mut bash(refusal.advice()));
+                gstop("--any 8080").exits(0).prints("stopped node");
+            } else {
+                assert_advice_works(refusal);
             }
-            assert_advice_works(gstop("--settle 1m 8080").exits(3).says("supervisorctl"));
         }
     });
 }
 
 #[test]
 #[ignore = "needs root and pm2"]
-fn pm2() {
+fn pm2_is_given_the_number_of_one_of_two_apps_with_one_name() {
     on_private_host(|| {
-        for (options, flags) in [
-            ("-- --server.port=8080", "--settle 1m"),
-            ("", ""),
-            ("", "--any --settle 1m"),
-            ("-i 2", "--any"),
-        ] {
-            let server = Server::start(format!("pm2 start plain.js --name orders {options}"));
-            server.process.finish().exits(0);
+        let server = Server::start(
+            "for app in billing orders; do mkdir $app; cp answer.js $app; cp plain.js $app/index.js; done
+            PORT=8081 pm2 start billing/index.js; pm2 start orders/index.js",
+        );
+        server.process.finish().exits(0);
+        for flags in ["8080", "--any 8080", "--name orders/index.js"] {
             server
-                .run(format!("gstop {flags} 8080"))
+                .run(format!("gstop {flags}"))
                 .exits(3)
-                .says("`pm2 stop orders`");
-            server.port.until_answering();
-            assert_advice_works(gstop(format!("{flags} 8080")).exits(3));
-            server.run("pm2 kill").exits(0);
+                .says("`pm2 stop 1`");
         }
+        assert_advice_works(gstop("--any 8080").exits(3));
+        gstop("--any 8081").exits(3).says("pm2 stop 0");
+
+        // In cluster mode the daemon holds the sockets of all its apps.
+        server.run("pm2 start plain.js -i 1").exits(0);
+        server.port.until_answering();
+        server.run("gstop --any 8080").exits(3).says("`pm2 list`");
+        server
+            .run("gstop --name plain.js")
+            .exits(3)
+            .says("`pm2 stop 2`");
     });
 }
 
@@ -89,12 +108,7 @@ fn runit() {
             "#!/bin/sh\nexec node ../plain.js --server.port=8080",
         );
         let _server = Server::start_in(folder, "chmod +x orders/run; exec runsv orders");
-        assert_advice_works(
-            gstop("--settle 1m 8080")
-                .exits(3)
-                .says("may restart")
-                .says("sv stop"),
-        );
+        assert_advice_works(gstop("8080").exits(3).says("sv stop"));
     });
 }
 
@@ -115,10 +129,9 @@ fn a_while_true_script() {
             folder.write("loop.sh", &format!("while true; do {call}; done"));
             let server = Server::start_in(folder, "exec bash loop.sh");
             let refusal = gstop(format!("{flags} --settle 4 8080")).exits(3);
-            assert_advice_works(refusal.says(format!(
-                "loop.sh (PID {}) started the service",
-                server.process.pid()
-            )));
+            assert_advice_works(
+                refusal.says(format!("loop.sh (PID {}) started it", server.process.pid())),
+            );
         }
     });
 }
@@ -128,7 +141,7 @@ fn a_while_true_script() {
 fn nodemon() {
     on_private_host(|| {
         let server = Server::start("exec nodemon --no-update-notifier plain.js");
-        let run = gstop("--json --any 8080")
+        let run = gstop("-q --json --any 8080")
             .exits(0)
             .says("may restart")
             .prints(r#""may_restart":true"#);
@@ -138,90 +151,56 @@ fn nodemon() {
 }
 
 #[test]
-#[ignore = "needs root, sudo and systemd"]
-fn a_users_systemd_is_addressed_as_that_user_and_an_orphan_is_not_taken_for_a_unit() {
+#[ignore = "needs root, Java and the Java Service Wrapper"]
+fn the_java_service_wrapper_is_a_warning_only_if_it_stays() {
     on_private_host(|| {
-        let folder = Folder::new();
-        let standin = folder.copy(&STANDIN, "standin");
-        let unit = |name: &str, text: &str| {
+        for (action, stays) in [("RESTART", true), ("SHUTDOWN", false)] {
+            let folder = Folder::new();
+            folder.write("Idle.java", "public class Idle { public static void main(String[] a) throws Exception { System.out.println(\"0 ready\"); Thread.sleep(600000); } }");
+            let settings = [
+                "java.command=java",
+                "java.mainclass=org.tanukisoftware.wrapper.WrapperSimpleApp",
+                "java.classpath.1=/usr/share/java/wrapper.jar",
+                "java.classpath.2=.",
+                "java.library.path.1=/usr/lib/jni",
+                "java.additional.1=-Dserver.port=8080",
+                "app.parameter.1=Idle",
+                "console.loglevel=INFO",
+                "console.flush=TRUE",
+                &format!("on_exit.default={action}"),
+            ];
             folder.write(
-                &format!(".config/systemd/user/{name}"),
-                &format!("[Unit]\nDefaultDependencies=no\n{text}"),
-            )
-        };
-        unit(
-            "orders.service",
-            &format!(
-                "[Service]\nRestart=always\nExecStart={standin} --server.port=8080 listen=0.0.0.0:8080"
-            ),
-        );
-        unit(
-            "forking.service",
-            &format!(
-                "[Service]\nType=forking\nExecStart=/bin/sh -c '{standin} listen=0.0.0.0:8081 &'"
-            ),
-        );
-        // Its first run leaves a job behind, which is older than the daemon once that has
-        // restarted.
-        let job = format!(
-            "mkdir {} && (env -i {standin} listen=0.0.0.0:8082 &) && sleep 0.1 && exit 1",
-            folder.path("ran")
-        );
-        unit(
-            "cron.service",
-            &format!(
-                "[Service]\nKillMode=process\nRestart=always\nExecStart=/bin/sh -c '{job}; touch {}; exec sleep 600'",
-                folder.path("restarted")
-            ),
-        );
-        unit(
-            "test.target",
-            "Wants=orders.service forking.service cron.service",
-        );
+                "wrapper.conf",
+                &String::from_iter(settings.map(|line| format!("wrapper.{line}\n"))),
+            );
+            let wrapper = Started::new(&mut shell_in(
+                &folder,
+                "javac Idle.java && exec wrapper $PWD/wrapper.conf wrapper.working.dir=$PWD",
+            ))
+            .ready(1);
+            let run = gstop("-q 8080").exits(0);
+            assert_eq!(
+                run.stderr.contains("may restart"),
+                stays,
+                "{run}{}",
+                wrapper.output()
+            );
+            if stays {
+                succeed(&mut bash(run.advice()));
+            }
+            wrapper.finish();
+        }
+    });
+}
 
-        // A user manager of its own, in a control group of its own, under mounts that only this
-        // host sees.
-        let group = format!(
-            "/sys/fs/cgroup/{}",
-            folder.path("").split('/').nth(2).unwrap()
+#[test]
+#[ignore = "needs root, Node and tmux"]
+fn the_shell_of_an_editors_terminal_is_never_named() {
+    on_private_host(|| {
+        let _server = Server::start(
+            "touch init; tmux -S socket new -d 'bash --init-file init'
+            tmux -S socket send-keys 'node plain.js --server.port=8080 | cat' Enter",
         );
-        succeed(&mut bash(format!(
-            "mount -t cgroup2 none /sys/fs/cgroup && mount -t tmpfs none /run
-            mkdir -p /run/systemd/system /run/user {group} && chown -R nobody /run/user {group}"
-        )));
-        let start = format!(
-            "echo $$ > {group}/cgroup.procs && exec {AS_NOBODY} /lib/systemd/systemd --user --unit=test.target"
-        );
-        let manager = Started::new(
-            shell_in(&folder, start)
-                .env("XDG_RUNTIME_DIR", "/run/user")
-                .env_remove("XDG_CONFIG_HOME"),
-        );
-        let ports = [8080, 8081, 8082];
-        until("the services", || {
-            assert!(manager.is_running(), "{}", manager.output());
-            std::fs::exists(folder.path("restarted")).unwrap()
-                && ports
-                    .iter()
-                    .all(|port| std::net::TcpStream::connect(("127.0.0.1", *port)).is_ok())
-        });
-
-        let [refusal, forking, orphan] = ports.map(|port| gstop(format!("--settle 1m {port}")));
-        let (advised, afterwards) = (run(&mut bash(refusal.advice())), gstop("--settle 1 8080"));
-        succeed(&mut bash(format!("echo 1 > {group}/cgroup.kill")));
-        until("an empty group", || {
-            run(&mut bash(format!("find {group} -depth -type d -delete")))
-                .status
-                .success()
-        });
-        orphan.exits(3).says("gstop --any").never_says("systemctl");
-        forking
-            .exits(3)
-            .says("systemctl --user stop forking.service");
-        refusal.exits(3).says("may restart").says(
-            "`sudo -u nobody env XDG_RUNTIME_DIR=/run/user systemctl --user stop orders.service`",
-        );
-        advised.exits(0);
-        afterwards.exits(1);
+        gstop("8080").exits(0).never_says("bash");
     });
 }

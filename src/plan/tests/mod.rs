@@ -1,6 +1,7 @@
 mod picking;
 mod possible_services;
 mod random;
+mod supervisors;
 
 use super::*;
 use crate::model::Pid;

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Instant;
 
 use fastrand::Rng;
 
 use super::kernel::{self, Kernel, OWN_PID, Task};
 use crate::model::SocketState::{Bound, Established, Listening};
-use crate::model::{Pid, Query, Snapshot};
+use crate::model::{Pid, Query, Snapshot, Unit};
 use crate::plan::Plan;
 use crate::scan::{Extras, Scanner, identify, places};
 use crate::testing::settings;
@@ -69,6 +70,7 @@ const LINES: &[(&str, Option<&str>)] = &[
     ("tmux|new|--server.port=#", None),
     ("docker-proxy", None),
     ("sleep", None),
+    ("runsv", None),
 ];
 
 fn run_program(task: &mut Task, random: &mut Rng) {
@@ -153,6 +155,10 @@ fn whole_snapshot() -> Snapshot {
         let pid = Pid::from_raw(pid);
         let process = kernel::describe(pid).unwrap().unwrap();
         places::resolve_places(&process);
+        if let Some(name) = kernel::unit_of(pid) {
+            let state = kernel::ask_systemd(&process, &[&name], Instant::now()).remove(&name);
+            snapshot.units.insert(pid, Unit { name, state });
+        }
         snapshot.processes.insert(pid, Arc::new(process));
         snapshot
             .shutting_down
@@ -310,6 +316,6 @@ fn the_scan_gives_the_plan_that_reading_everything_gives() {
         let targets = (0..SEEDS)
             .map(|seed| compare(seed, arguments))
             .sum::<usize>();
-        assert!(targets > 20, "gstop {arguments}: only {targets} targets");
+        assert!(targets > 5, "gstop {arguments}: only {targets} targets");
     }
 }

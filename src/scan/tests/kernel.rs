@@ -6,14 +6,15 @@ use std::ops::RangeInclusive;
 use std::os::fd::RawFd;
 use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
 use crate::model::{
     Command, Environment, Identity, Pid, Process, Socket, SocketId, SocketState, Stat, Uid,
+    UnitState,
 };
-use crate::sys::{End, Entry, ProcStat, SignalMasks, Status, Unit};
+use crate::sys::{End, Entry, ProcStat, SignalMasks, Status};
 use crate::testing::command;
 
 pub const OWN_PID: i32 = 500;
@@ -79,7 +80,7 @@ impl Kernel {
             has_child_lists: true,
             ..Self::default()
         };
-        kernel.start(1, 0, "init");
+        kernel.start(1, 0, "systemd");
         kernel.start(2, 1, "bash|deploy.sh");
         kernel.start(OWN_PID, 2, "gstop");
         kernel
@@ -299,8 +300,20 @@ pub fn thread_names(pid: Pid) -> Vec<String> {
     Vec::from_iter(is_closing.then(|| "SIGTERM handler".to_owned()))
 }
 
-pub fn systemd_unit(_: Pid) -> Option<Unit> {
-    None
+/// One process in four has a unit of its own.
+pub fn unit_of(pid: Pid) -> Option<String> {
+    (pid.as_raw() % 4 == 1).then(|| pid.to_string())
+}
+
+pub fn ask_systemd(_: &Process, units: &[&str], _: Instant) -> BTreeMap<String, UnitState> {
+    let state = |unit: &str| UnitState {
+        main_pid: Pid::from_raw(unit.parse().unwrap()),
+        restarts: true,
+    };
+    units
+        .iter()
+        .map(|&unit| (unit.to_owned(), state(unit)))
+        .collect()
 }
 
 pub fn user_name(_: Uid) -> Option<String> {

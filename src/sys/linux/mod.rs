@@ -5,6 +5,7 @@ mod descriptors;
 pub mod proc_files;
 mod process;
 mod sock_diag;
+mod systemd;
 mod tcp;
 mod tcp_row;
 mod tcp_table;
@@ -18,10 +19,11 @@ pub use as_user::{act_as, connect_to};
 pub use descriptors::{held_sockets, open_files, shares_none, standard_pipes};
 use nix::sys::signal::Signal;
 pub use process::{
-    in_other_network, mapped_files, other_thread, stat, status, systemd_unit, thread_names,
-    with_command_line, with_environment,
+    in_other_network, mapped_files, other_thread, stat, status, thread_names, with_command_line,
+    with_environment,
 };
 use rustix::process::{PidfdFlags, pidfd_open, pidfd_send_signal};
+pub use systemd::{ask_systemd, unit_of};
 pub use tcp::{Closings, connections, ephemeral_ports, socket_count, sockets};
 
 use crate::model::Pid;

@@ -16,7 +16,7 @@ use procfs::{FromRead, ProcResult};
 
 use super::proc_files;
 use crate::model::{Identity, Pid, Stat, Uid};
-use crate::sys::{ProcStat, SignalMasks, Status, Unit};
+use crate::sys::{ProcStat, SignalMasks, Status};
 
 /// `USER_HZ` is 100 on every architecture that Rust runs on.
 const MILLISECONDS_A_TICK: u64 = 10;
@@ -53,7 +53,8 @@ fn parse_stat(line: &[u8], since_boot: Duration) -> ProcResult<Option<ProcStat>>
             uptime: since_boot.saturating_sub(started),
             is_fork: has_flag(PF_FORKNOEXEC),
             is_runnable: matches!(fields.state, 'R' | 'D'),
-            leads_job: fields.pgrp == fields.pid && fields.session != fields.pid,
+            group: fields.pgrp,
+            session: fields.session,
             stack: (fields.startstack != 0).then_some(fields.startstack),
         },
     }))
@@ -155,24 +156,6 @@ fn tcp_inode(process: impl Display) -> Option<u64> {
     Some(proc_files::metadata(format_args!("{process}/net/tcp"))?.st_ino)
 }
 
-/// The systemd service that the process belongs to.
-pub fn systemd_unit(pid: Pid) -> Option<Unit> {
-    const HIERARCHIES: [(&str, &str); 2] = [
-        (":name=systemd:", "/sys/fs/cgroup/systemd"),
-        ("0::", "/sys/fs/cgroup"),
-    ];
-    let groups = fs::read_to_string(format!("/proc/{pid}/cgroup")).ok()?;
-    let (mount, path) = HIERARCHIES.into_iter().find_map(|(marker, mount)| {
-        let (_, path) = groups.lines().find_map(|line| line.split_once(marker))?;
-        path.ends_with(".service").then_some((mount, path))
-    })?;
-    let members = fs::read(format!("{mount}{path}/cgroup.procs")).ok()?;
-    Some(Unit {
-        name: path.rsplit('/').next()?.to_owned(),
-        members: proc_files::pids(&members).collect(),
-    })
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -202,6 +185,6 @@ mod tests {
             ),
             (555, 3, 450, Some(77))
         );
-        assert!(has_lost_main_thread && stat.is_fork && stat.leads_job);
+        assert!(has_lost_main_thread && stat.is_fork && (stat.group, stat.session) == (7, 6));
     }
 }

@@ -7,12 +7,11 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::tcp_row::{Filter, Row};
 use super::{proc_files, sock_diag, tcp_table};
 use crate::model::{Connection, Socket, SocketState};
-use crate::sys::End;
+use crate::sys::{End, wait_readable};
 
 // The states of net/tcp_states.h.
 const ESTABLISHED: u8 = 1;
@@ -97,11 +96,7 @@ impl Closings {
 
     /// Waits until there is a closing to take, for `timeout` at most.
     pub fn wait(&self, timeout: Duration) {
-        let _ = poll(
-            &mut [PollFd::new(self.0.as_fd(), PollFlags::POLLIN)],
-            PollTimeout::try_from(timeout.max(Duration::from_millis(1)))
-                .unwrap_or(PollTimeout::MAX),
-        );
+        wait_readable(&[self.0.as_fd()], timeout);
     }
 
     /// Takes the next closing, without waiting. The kernel drops those that find its queue full.

@@ -3,11 +3,12 @@
 mod process;
 mod tcp;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::os::fd::{OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
+use std::time::Instant;
 
 use anyhow::Result;
 use nix::sys::event::{EvFlags, EventFilter, FilterFlag, KEvent, Kqueue};
@@ -16,8 +17,7 @@ use nix::unistd::{getpgid, getppid};
 pub use process::{stat, status, with_command_line, with_environment};
 pub use tcp::{Closings, connections, ephemeral_ports, held_sockets, socket_count, sockets};
 
-use super::Unit;
-use crate::model::Pid;
+use crate::model::{Pid, Process, UnitState};
 
 /// There is nothing to check.
 pub fn prepare() -> Result<()> {
@@ -88,8 +88,17 @@ pub fn mapped_files(_pid: Pid) -> BTreeSet<String> {
 }
 
 /// There is no systemd.
-pub fn systemd_unit(_pid: Pid) -> Option<Unit> {
+pub fn unit_of(_pid: Pid) -> Option<String> {
     None
+}
+
+/// There is no systemd.
+pub fn ask_systemd(
+    _systemd: &Process,
+    _units: &[&str],
+    _deadline: Instant,
+) -> BTreeMap<String, UnitState> {
+    BTreeMap::new()
 }
 
 /// Only attaching needs this.

@@ -1,0 +1,45 @@
+//! The scripts and wrappers between a service and whatever started them.
+
+use std::sync::Arc;
+
+use super::{Process, Snapshot, claim, programs};
+
+impl Snapshot {
+    /// The processes directly above a service that are there only to run it, nearest first.
+    pub fn launchers<'a>(&'a self, service: &'a Process) -> impl Iterator<Item = &'a Arc<Process>> {
+        self.ancestors(service).take_while(move |above| {
+            let command = &above.command;
+            let launches = above.is_shell_script()
+                || programs::is_launcher(command)
+                || programs::is_relay(command)
+                || self.passes_port(above, service)
+                || above.is_service_wrapper_of(service);
+            launches
+                && !programs::is_multiplexer(command)
+                && programs::manager(command).is_none()
+                && !self.is_self_or_ancestor(above)
+        })
+    }
+
+    /// The topmost launcher or, if there is none, the service itself.
+    pub fn top_launcher<'a>(&'a self, service: &'a Process) -> &'a Process {
+        self.launchers(service).last().map_or(service, Arc::as_ref)
+    }
+
+    fn passes_port(&self, above: &Process, service: &Process) -> bool {
+        above.declared_port().is_some_and(|port| {
+            service.claim.is_some_and(|claim| claim.port == port)
+                || self
+                    .sockets_of(service)
+                    .any(|socket| socket.local.port() == port)
+        })
+    }
+}
+
+impl Process {
+    /// Whether it is the Java Service Wrapper, which gives its PID to the JVM that it runs.
+    pub fn is_service_wrapper_of(&self, jvm: &Self) -> bool {
+        let given = claim::property(&jvm.command.jvm_options(), "wrapper.pid");
+        given.and_then(|pid| pid.parse().ok()) == Some(self.id.pid.as_raw())
+    }
+}

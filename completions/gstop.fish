@@ -4,7 +4,7 @@ complete -c gstop -l pid -d 'Stop this process' -r -f
 complete -c gstop -l pidfile -d 'Stop the process whose PID is in this file' -r -F
 complete -c gstop -s t -l timeout -d 'Time from the polite signal to SIGKILL [default: 90s]' -r -f
 complete -c gstop -l interval -d 'Longest time between two checks [default: 1s]' -r -f
-complete -c gstop -s s -l signal -d 'The polite signal [default: TERM, and QUIT for nginx]' -r -f
+complete -c gstop -s s -l signal -d 'The only signal to send before SIGKILL [default: TERM, or the server\'s own]' -r -f
 complete -c gstop -l settle -d 'After the stop, watch this long for the service to come back' -r -f
 complete -c gstop -l dump -d 'Save the thread dump of a JVM that is still there at the timeout' -r -f -a "(__fish_complete_directories)"
 complete -c gstop -l generate -d 'Print the man page or a completion script' -r -f -a "man\t''

@@ -137,10 +137,13 @@ impl Run<'_> {
             .filter(|plan| plan.targets().any(|target| target.listens));
         self.scanner
             .skip_connections(listening.filter_map(|plan| plan.selector.port()));
-        let mut stop = Stop::new(plans, &self.settings.query, policy, self.emit);
+        let mut stop = Stop::new(plans, before, &self.settings.query, policy, self.emit);
         let watch = Watch::new(stop.plans());
         watch.start(stop.begin(&mut self.scanner), self.tick_rate, self.emit);
-        let mut after = wait_to_the_end(&mut stop, &mut self.scanner);
+        stop.wait(&mut self.scanner);
+        // An older copy may have nothing left on the port but connections.
+        self.scanner.skip_connections(watch.quiet_ports());
+        let mut after = wait_for_forks(&mut stop, &mut self.scanner);
 
         let requests = watch.finish();
         let mut reports = stop.into_reports();
@@ -199,15 +202,14 @@ impl Run<'_> {
     }
 }
 
-/// Waits for the targets, and for the forks that they leave behind. Returns the look that followed.
-fn wait_to_the_end(stop: &mut Stop<'_>, scanner: &mut Scanner<'_>) -> Result<Snapshot> {
-    let mut rounds = 1;
-    loop {
-        stop.wait(scanner);
+/// Waits for the forks that the targets have left behind. Returns the look that followed.
+fn wait_for_forks(stop: &mut Stop<'_>, scanner: &mut Scanner<'_>) -> Result<Snapshot> {
+    for _ in 1..MAX_ROUNDS {
         let snapshot = scanner.steady_look()?;
-        if rounds == MAX_ROUNDS || !stop.adopt(&snapshot) {
+        if !stop.adopt(&snapshot) {
             return Ok(snapshot);
         }
-        rounds += 1;
+        stop.wait(scanner);
     }
+    scanner.steady_look()
 }

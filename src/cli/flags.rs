@@ -128,8 +128,9 @@ pub struct Flags {
     #[arg(allow_hyphen_values = true, value_hint = ValueHint::Other)]
     pub interval: Option<Duration>,
 
-    /// The polite signal [default: TERM, and QUIT for nginx]
+    /// The only signal to send before SIGKILL [default: TERM, or the server's own]
     ///
+    /// By default nginx, php-fpm and unicorn get QUIT, Apache WINCH, HAProxy USR1 and uWSGI INT.
     /// INT, sigint and 2 are the same. A process that ignores the signal gets TERM instead. 0 sends
     /// nothing, not even SIGKILL: gstop only waits, and exits 3 at the timeout.
     #[arg(short, long, value_parser = values::signal)]

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Process, Snapshot, claim, programs};
+use super::{Process, Snapshot, StopSignals, claim, programs};
 
 impl Snapshot {
     /// The processes directly above a service that are there only to run it, nearest first.
@@ -13,7 +13,9 @@ impl Snapshot {
                 || programs::is_launcher(command)
                 || programs::is_relay(command)
                 || self.passes_port(above, service)
-                || above.is_service_wrapper_of(service);
+                || above.is_service_wrapper_of(service)
+// HAProxy's master does not hold the listeners itself.
+|| (above.stop_signals != StopSignals::USUAL && above.stop_signals == service.stop_signals);
             launches
                 && !programs::is_multiplexer(command)
                 && programs::manager(command).is_none()

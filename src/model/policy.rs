@@ -12,7 +12,7 @@ const MAX_NOTICE: Duration = Duration::from_secs(2);
 /// Which signal asks a process to stop.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Polite {
-    /// SIGTERM, or SIGQUIT for nginx.
+    /// The program's own: SIGTERM for most.
     Usual,
     Given(Signal),
     /// None: gstop only waits.
@@ -39,7 +39,12 @@ impl Policy {
 
     /// When whatever has not been asked is asked, so that nothing is killed unasked.
     pub fn last_call(&self) -> Duration {
-        self.timeout - self.timeout / 10
+        self.timeout - self.tenth()
+    }
+
+    /// How long before the timeout the last call comes, and how long an idle connection is spared.
+    pub fn tenth(&self) -> Duration {
+        self.timeout / 10
     }
 
     /// Whether a signal at `now` waits for the requests that it could cut.

@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::{Claim, Command, Environment, Kind, Pid, Place, Uid, Variable, location};
+use super::{Claim, Command, Environment, Kind, Pid, Place, StopSignals, Uid, Variable, location};
 
 /// The first process of a host or container.
 pub const INIT: Pid = Pid::from_raw(1);
@@ -47,11 +47,18 @@ pub struct Stat {
     pub session: i32,
     /// The address of its stack, which is random at each `exec` and the same in every fork.
     pub stack: Option<u64>,
+    /// False without ASLR, where a fresh start has the same address too.
+    pub has_random_stack: bool,
 }
 
 impl Stat {
     /// How long a fork can take to reach its `exec` on a host that is short of CPU.
     pub const YOUTH: Duration = Duration::from_secs(2);
+
+    /// Whether the process has begun another program since `earlier`. One that exits has no stack.
+    pub fn has_run_exec_since(&self, earlier: &Self) -> bool {
+        self.is_fork != earlier.is_fork || (self.stack.is_some() && self.stack != earlier.stack)
+    }
 }
 
 /// All that gstop knows of a process by itself.
@@ -73,6 +80,7 @@ pub struct Process {
     pub memory: Option<u64>,
     /// The ID under which its files can be read: its PID, unless its main thread has exited.
     pub live_thread: Pid,
+    pub stop_signals: StopSignals,
     pub in_other_network: bool,
     pub may_be_signalled: bool,
     /// Whether reading it blocked. Only its PID, parent, user and kernel name are then known.
@@ -102,6 +110,7 @@ impl Process {
             environment,
             working_folder,
             live_thread: id.pid,
+            stop_signals: StopSignals::USUAL,
             in_other_network: false,
             may_be_signalled: true,
             is_unresponsive: false,

@@ -114,8 +114,3 @@ pub fn is_multiplexer(command: &Command) -> bool {
 pub fn is_build_daemon(command: &Command) -> bool {
     command.runs_jvm() && command.is_one_of(BUILD_DAEMONS)
 }
-
-/// Whether it is nginx, which drains on SIGQUIT and drops its requests on SIGTERM.
-pub fn is_nginx(command: &Command) -> bool {
-    command.program == "nginx"
-}

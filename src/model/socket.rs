@@ -45,6 +45,8 @@ impl Socket {
 pub struct Connection {
     /// Names the connection from its first sighting to its last.
     pub cookie: u64,
+    /// Zero while no process holds it.
+    pub id: SocketId,
     pub local: SocketAddr,
     /// Whether neither side has closed it.
     pub is_established: bool,
@@ -61,6 +63,14 @@ pub struct Exchange {
     pub bytes_received: u64,
     pub since_sent: Duration,
     pub since_received: Duration,
+}
+
+impl Exchange {
+    /// Whether the client has spoken last. Within one tick the order is unknown, and this says no.
+    pub fn awaits_answer(self) -> bool {
+        // The client's FIN counts as one byte.
+        self.bytes_received > 1 && (self.bytes_sent == 0 || self.since_received < self.since_sent)
+    }
 }
 
 /// Whether two sockets compete for one address. A wildcard competes with every address.

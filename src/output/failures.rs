@@ -42,6 +42,10 @@ impl Failures<'_> {
                 format!("interrupted before the last look; check with `{again} --dry-run`")
             }
             Failure::ScanFailed(error) => error.clone(),
+            Failure::OlderCopy(process) => format!(
+                "another copy, {process}, still has connections on the port; {}",
+                self.how_to_wait(process)
+            ),
             Failure::CameBack {
                 process,
                 parent,

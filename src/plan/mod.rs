@@ -156,6 +156,11 @@ impl Plan {
         self.spared.retain(|&id, _| self.services.get(id).is_none());
     }
 
+    /// Takes a member out.
+    pub fn release(&mut self, id: Identity) {
+        self.services.release(id);
+    }
+
     /// The roots and their members.
     pub fn targets(&self) -> impl Iterator<Item = &Target> {
         self.services.all()

@@ -37,6 +37,11 @@ impl Target {
         }
     }
 
+    /// Whether it is a member for what it runs or holds, and not for its descent alone.
+    pub fn is_provisional(&self) -> bool {
+        self.role != Role::Root && self.matched_by != Match::Tree
+    }
+
     /// The nearest target above it. A root has none.
     pub fn parent(&self) -> Option<Identity> {
         match self.role {
@@ -68,6 +73,9 @@ impl Services {
                         .map(|ancestor| ancestor.id),
                 );
             }
+        }
+        if evidence.query.tree {
+            services.admit_helpers(evidence);
         }
         services.admit_members(evidence, verdicts);
         services
@@ -102,12 +110,18 @@ impl Services {
 
     /// Takes in the members that have appeared since. A new root is never taken in.
     pub fn adopt(&mut self, evidence: &Evidence<'_>, verdicts: &Verdicts<'_>) {
+        self.judge_again(evidence, verdicts);
         for process in evidence.snapshot.processes.values() {
             if let Some(role) = self.role_of_stray_fork(evidence, process) {
                 self.admit(evidence, process, Match::Worker, role);
             }
         }
         self.admit_members(evidence, verdicts);
+    }
+
+    /// Takes one member out.
+    pub fn release(&mut self, id: Identity) {
+        self.targets.remove(&id);
     }
 
     /// Every root and member.
@@ -143,6 +157,72 @@ impl Services {
         }
     }
 
+    /// A member that has run `exec` stays one only if what it now runs would make it one.
+    fn judge_again(&mut self, evidence: &Evidence<'_>, verdicts: &Verdicts<'_>) {
+        for member in Vec::from_iter(self.all().filter(|target| target.is_provisional()).cloned()) {
+            let Some(now) = evidence
+                .snapshot
+                .get(member.process.id)
+                .filter(|now| now.stat.has_run_exec_since(&member.process.stat))
+            else {
+                continue;
+            };
+            self.release(now.id);
+            self.admit_member(evidence, verdicts, now, member.role);
+        }
+    }
+
+    /// Admits what a root's start script has started beside it, if that script has the evidence.
+    fn admit_helpers(&mut self, evidence: &Evidence<'_>) {
+        let snapshot = evidence.snapshot;
+        for root in Vec::from_iter(self.roots().map(|root| Arc::clone(&root.process))) {
+            let scripts = snapshot.launchers(&root).filter(|above| {
+                above.is_shell_script()
+                    && evidence.declares(above)
+                    && evidence.exclusion(above).is_none()
+            });
+            let scripts = BTreeSet::from_iter(scripts.map(|script| script.id.pid));
+            for helper in snapshot
+                .processes
+                .values()
+                .filter(|process| scripts.contains(&process.parent))
+            {
+                let is_other_service =
+                    helper.declared_port().is_some() && !evidence.declares(helper);
+                if !is_other_service && !self.above.contains(&helper.id) {
+                    self.admit(
+                        evidence,
+                        helper,
+                        Match::Tree,
+                        Role::Member {
+                            root: root.id,
+                            parent: root.id,
+                        },
+                    );
+                }
+            }
+        }
+    }
+
+    fn admit_member(
+        &mut self,
+        evidence: &Evidence<'_>,
+        verdicts: &Verdicts<'_>,
+        process: &Arc<Process>,
+        role: Role,
+    ) {
+        let Role::Member { root, .. } = role else {
+            return;
+        };
+        let root = &self.targets[&root].process;
+        if let Some(matched_by) = verdicts
+            .match_of(process)
+            .or_else(|| membership(evidence, process, root))
+        {
+            self.admit(evidence, process, matched_by, role);
+        }
+    }
+
     fn admit_members(&mut self, evidence: &Evidence<'_>, verdicts: &Verdicts<'_>) {
         let snapshot = evidence.snapshot;
         let mut descendants = snapshot
@@ -167,13 +247,7 @@ impl Services {
                 root: parent.root(),
                 parent: parent.process.id,
             };
-            let root = &self.targets[&parent.root()].process;
-            if let Some(matched_by) = verdicts
-                .match_of(process)
-                .or_else(|| membership(evidence, process, root))
-            {
-                self.admit(evidence, process, matched_by, role);
-            }
+            self.admit_member(evidence, verdicts, process, role);
         }
     }
 
@@ -182,6 +256,7 @@ impl Services {
     fn role_of_stray_fork(&self, evidence: &Evidence<'_>, process: &Process) -> Option<Role> {
         let snapshot = evidence.snapshot;
         let is_new_fork = process.stat.is_fork
+            && process.stat.has_random_stack
             && process.id.started >= snapshot.own()?.id.started
             && !self.above.contains(&process.id);
         if !is_new_fork

@@ -18,6 +18,8 @@ pub enum Failure {
     Interrupted(Option<Arc<Process>>),
     /// gstop could not look at the host, for this reason.
     ScanFailed(String),
+    /// A copy of the service still has connections on the port, as after a reload.
+    OlderCopy(Arc<Process>),
     CameBack {
         process: Arc<Process>,
         parent: Option<Arc<Process>>,

@@ -27,12 +27,12 @@ struct Search {
     sample: OnceLock<(Pid, Held)>,
 }
 
-/// Which of the processes hold which of the `wanted` sockets. Likely holders should come first.
-pub fn find(
+/// Those of the processes that hold any of the `wanted` sockets. Likely holders should come first.
+pub fn among(
     reader: &mut Reader,
     pids: Vec<Pid>,
     wanted: BTreeSet<SocketId>,
-) -> Result<BTreeSet<(SocketId, Pid)>> {
+) -> Result<BTreeSet<Pid>> {
     if wanted.is_empty() {
         return Ok(BTreeSet::new());
     }
@@ -45,16 +45,6 @@ pub fn find(
     Search::new(search.wanted.clone(), false).run(reader, pids)
 }
 
-/// Those of the processes that hold any of the `wanted` sockets.
-pub fn among(
-    reader: &mut Reader,
-    pids: Vec<Pid>,
-    wanted: BTreeSet<SocketId>,
-) -> Result<BTreeSet<Pid>> {
-    let found = find(reader, pids, wanted)?;
-    Ok(found.into_iter().map(|(_, pid)| pid).collect())
-}
-
 impl Search {
     fn new(wanted: BTreeSet<SocketId>, may_compare: bool) -> Arc<Self> {
         Arc::new(Self {
@@ -64,32 +54,25 @@ impl Search {
         })
     }
 
-    fn run(
-        self: &Arc<Self>,
-        reader: &mut Reader,
-        pids: Vec<Pid>,
-    ) -> Result<BTreeSet<(SocketId, Pid)>> {
+    fn run(self: &Arc<Self>, reader: &mut Reader, pids: Vec<Pid>) -> Result<BTreeSet<Pid>> {
         let search = Arc::clone(self);
-        let found = reader.read_each(Part::Records, pids, move |pid, progress| {
-            Some((pid, search.held_by(pid, progress)?))
+        let holders = reader.read_each(Part::Records, pids, move |pid, progress| {
+            search.is_holder(pid, progress).then_some(pid)
         })?;
-        Ok(found
-            .into_iter()
-            .flat_map(|(pid, held)| held.into_keys().map(move |socket| (socket, pid)))
-            .collect())
+        Ok(holders.into_iter().collect())
     }
 
-    fn held_by(&self, pid: Pid, progress: &Progress) -> Option<Held> {
+    fn is_holder(&self, pid: Pid, progress: &Progress) -> bool {
         if let Some((sample, held)) = self.sample.get()
             && sys::shares_none(pid, *sample, held.values().copied(), || progress.step())
         {
-            return None;
+            return false;
         }
-        let held = sys::held_sockets(pid, &self.wanted, || progress.step())?;
+        let held = sys::held_sockets(pid, &self.wanted, || progress.step()).unwrap_or_default();
         if self.may_compare && held.len() == self.wanted.len() {
             self.sample.get_or_init(|| (pid, held.clone()));
         }
-        (!held.is_empty()).then_some(held)
+        !held.is_empty()
     }
 
     /// False if the sample has closed a socket meanwhile, which makes the comparisons void.

@@ -25,7 +25,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 pub use pid_file::identify;
-use reader::Reader;
+use reader::{Part, Reader};
 pub use sockets::still_open;
 use table::Table;
 #[cfg(test)]
@@ -132,9 +132,9 @@ impl<'a> Scanner<'a> {
         self.take()
     }
 
-    /// Spares later looks the search for connections on these ports, which walks every socket.
+    /// Spares later looks the search for connections on just these ports, which walks every socket.
     pub fn skip_connections(&mut self, ports: impl IntoIterator<Item = u16>) {
-        self.memory.ports_without_connections.extend(ports);
+        self.memory.ports_without_connections = ports.into_iter().collect();
     }
 
     /// Takes a snapshot, or fails at `cutoff`.
@@ -153,15 +153,30 @@ impl<'a> Scanner<'a> {
         self.take()
     }
 
-    /// Those of the `wanted` sockets that these processes hold now, or an error at `cutoff`.
+    /// Those of the `wanted` sockets that each process holds now, or an error at `cutoff`.
+    ///
+    /// A process that hides its descriptors may hold them all.
     pub fn held_by(
         &mut self,
         threads: Vec<Pid>,
         wanted: BTreeSet<SocketId>,
         cutoff: Instant,
-    ) -> Result<BTreeSet<(SocketId, Pid)>> {
+    ) -> Result<BTreeMap<Pid, Vec<SocketId>>> {
         self.reader.begin(Some(cutoff));
-        holders::find(&mut self.reader, threads, wanted)
+        let threads = if wanted.is_empty() {
+            Vec::new()
+        } else {
+            threads
+        };
+        let held = self
+            .reader
+            .read_each(Part::Records, threads, move |pid, progress| {
+                Some(match sys::held_sockets(pid, &wanted, || progress.step()) {
+                    Some(held) => (pid, held.into_keys().collect()),
+                    None => (pid, wanted.iter().copied().collect()),
+                })
+            })?;
+        Ok(held.into_iter().collect())
     }
 
     /// The processes on which a read has blocked for too long, in any look so far.

@@ -1,41 +1,48 @@
-//! Holds a signal back while it could cut a request.
+//! Looks at the sockets of the targets whose signal could cut their work.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use crate::model::{Identity, Pid, SocketId, SocketState, socket_ids};
+use super::hold::{Hold, Open};
+use crate::model::{Identity, Pid, SocketState, socket_ids};
 use crate::scan::Scanner;
 use crate::sys::{self, End};
 
 /// How often the connections are checked.
 pub const PERIOD: Duration = Duration::from_millis(100);
-/// A process that has closed its last connection is often about to exit by itself.
-const AFTERMATH: Duration = Duration::from_millis(200);
 
-/// Whose connections a target's signal waits for.
+/// Whose sockets a target's signal depends on.
+#[derive(Default)]
 pub struct Guard {
     /// The processes, each by its live thread.
-    pub holders: Vec<Pid>,
+    pub holders: BTreeSet<Pid>,
     pub ports: BTreeSet<u16>,
+    /// False for a root, which has a guard only if it was already draining.
+    pub is_member: bool,
+    pub had_listener: bool,
 }
 
-enum Wait {
-    For(BTreeSet<SocketId>),
-    Until(Instant),
-}
-
-/// The connections that each target had when its turn came.
-#[derive(Default)]
+/// What holds back the signal of each target whose turn has come.
 pub struct Connections {
-    waits: BTreeMap<Identity, Wait>,
+    holds: BTreeMap<Identity, Hold>,
+    /// How long an idle connection of a member does.
+    idle_time: Duration,
 }
 
 impl Connections {
-    /// Whether the target's connections have been looked at before.
+    /// Holds nothing back yet.
+    pub fn new(idle_time: Duration) -> Self {
+        Self {
+            holds: BTreeMap::new(),
+            idle_time,
+        }
+    }
+
+    /// Whether the target's turn has come before.
     pub fn knows(&self, id: Identity) -> bool {
-        self.waits.contains_key(&id)
+        self.holds.contains_key(&id)
     }
 
     /// Those of the targets whose signal must still wait.
@@ -43,67 +50,91 @@ impl Connections {
         &mut self,
         due: &BTreeMap<Identity, Guard>,
         scanner: &mut Scanner<'_>,
+        now: Duration,
         cutoff: Instant,
     ) -> BTreeSet<Identity> {
+        for (&id, guard) in due {
+            let first = if guard.is_member {
+                Hold::of_member(now)
+            } else {
+                Hold::Unseen(now)
+            };
+            self.holds.entry(id).or_insert(first);
+        }
         // After a failed read nothing is known, so the target stays busy until the next one.
-        let _ = self.update(due, scanner, cutoff);
-        let now = Instant::now();
-        let is_free =
-            |id: &Identity| matches!(self.waits.get(id), Some(&Wait::Until(time)) if time <= now);
-        due.keys().copied().filter(|id| !is_free(id)).collect()
+        let _ = self.update(due, scanner, now, cutoff);
+        due.keys()
+            .copied()
+            .filter(|id| !self.holds[id].is_over(now))
+            .collect()
     }
 
     fn update(
         &mut self,
         due: &BTreeMap<Identity, Guard>,
         scanner: &mut Scanner<'_>,
+        now: Duration,
         cutoff: Instant,
     ) -> Result<()> {
-        let unsettled = due
-            .iter()
-            .filter(|(id, _)| !matches!(self.waits.get(id), Some(Wait::Until(_))));
-        let ports = unsettled
-            .flat_map(|(_, guard)| &guard.ports)
-            .copied()
-            .collect::<BTreeSet<_>>();
-        if ports.is_empty() {
-            return Ok(());
-        }
-        let open = socket_ids(&sys::sockets(
-            &[SocketState::Established],
-            End::Local,
-            &ports,
-        )?);
-        for wait in self.waits.values_mut() {
-            if matches!(wait, Wait::For(sockets) if sockets.is_disjoint(&open)) {
-                *wait = Wait::Until(Instant::now() + AFTERMATH);
-            }
+        let is_unseen = |hold: &Hold| matches!(*hold, Hold::Unseen(time) if time <= now);
+        let watched = due.iter().filter(|(id, _)| {
+            is_unseen(&self.holds[id]) || matches!(self.holds[id], Hold::Connections { .. })
+        });
+        let ports = BTreeSet::from_iter(watched.flat_map(|(_, guard)| guard.ports.iter().copied()));
+        let open = open_connections(&ports)?;
+        for hold in self.holds.values_mut() {
+            hold.update(&open, now);
         }
 
-        let new = due
-            .iter()
-            .filter(|&(&id, _)| !self.knows(id))
-            .collect::<Vec<_>>();
-        let holders = new
-            .iter()
-            .flat_map(|(_, guard)| &guard.holders)
-            .copied()
-            .collect();
-        let holdings = scanner.held_by(holders, open, cutoff)?;
-        for (&id, guard) in new {
-            let held = holdings
-                .iter()
-                .filter(|(_, holder)| guard.holders.contains(holder));
-            let held = held.map(|&(socket, _)| socket).collect::<BTreeSet<_>>();
-            self.waits.insert(
-                id,
-                if held.is_empty() {
-                    Wait::Until(Instant::now())
-                } else {
-                    Wait::For(held)
-                },
+        let unseen = Vec::from_iter(due.iter().filter(|(id, _)| is_unseen(&self.holds[id])));
+        let mut listeners = BTreeSet::new();
+        if unseen.iter().any(|(_, guard)| guard.had_listener) {
+            listeners = socket_ids(&sys::sockets(
+                &[SocketState::Listening],
+                End::Local,
+                &ports,
+            )?);
+        }
+        let holders = unseen.iter().flat_map(|(_, guard)| &guard.holders).copied();
+        let held = scanner.held_by(
+            holders.collect(),
+            open.keys().chain(&listeners).copied().collect(),
+            cutoff,
+        )?;
+        for (&id, guard) in unseen {
+            let own = BTreeSet::from_iter(
+                guard
+                    .holders
+                    .iter()
+                    .filter_map(|holder| held.get(holder))
+                    .flatten()
+                    .copied(),
             );
+            let seen = own
+                .iter()
+                .filter_map(|socket| Some((*socket, *open.get(socket)?)));
+            let hold = match (
+                guard.is_member,
+                guard.had_listener && own.is_disjoint(&listeners),
+            ) {
+                (true, true) => Hold::TOLD,
+                (true, false) => Hold::of_connections(seen.collect(), now + self.idle_time),
+                // To many servers a second signal means "quit now".
+                (false, _) => Hold::of_connections(seen.collect(), Duration::MAX),
+            };
+            self.holds.insert(id, hold);
         }
         Ok(())
     }
+}
+
+fn open_connections(ports: &BTreeSet<u16>) -> Result<Open> {
+    if ports.is_empty() {
+        return Ok(Open::new());
+    }
+    let all = sys::connections(ports)?.into_iter();
+    let held = all.filter(|connection| connection.is_established && connection.id != 0);
+    Ok(held
+        .map(|connection| (connection.id, connection.exchange))
+        .collect())
 }

@@ -1,10 +1,12 @@
 //! Carries out plans: the loop that observes, steps the schedule, and sends its signals.
 
 mod connections;
+mod hold;
 mod recipient;
 mod schedule;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use connections::{Connections, Guard};
@@ -13,7 +15,7 @@ use nix::sys::signal::Signal;
 use recipient::Recipient;
 use schedule::{Action, Observation, Schedule};
 
-use crate::model::{Identity, Policy, Polite, Query, Snapshot, programs};
+use crate::model::{Identity, Policy, Polite, Process, Query, Snapshot, Stat};
 use crate::plan::{Plan, Role, Target};
 use crate::report::{Emit, Event, PortReport, Step};
 use crate::scan::Scanner;
@@ -36,11 +38,19 @@ pub struct Stop<'a> {
     /// The longest that the next pause may be, whatever the schedule says.
     max_pause: Duration,
     denied: BTreeSet<Identity>,
+    /// The processes of the last snapshot that the plans have taken in.
+    seen: BTreeMap<Identity, Stat>,
 }
 
 impl<'a> Stop<'a> {
     /// Takes a handle on each target, and sends nothing yet.
-    pub fn new(plans: Vec<Plan>, query: &'a Query, policy: Policy, emit: &'a Emit) -> Self {
+    pub fn new(
+        plans: Vec<Plan>,
+        before: &Snapshot,
+        query: &'a Query,
+        policy: Policy,
+        emit: &'a Emit,
+    ) -> Self {
         let mut stop = Self {
             query,
             policy,
@@ -48,11 +58,12 @@ impl<'a> Stop<'a> {
             plans,
             schedule: Schedule::new(policy),
             recipients: BTreeMap::new(),
-            connections: Connections::default(),
+            connections: Connections::new(policy.tenth()),
             began: Instant::now(),
             last_step: Duration::ZERO,
             max_pause: Duration::MAX,
             denied: BTreeSet::new(),
+            seen: stats_of(before),
         };
         stop.add_targets();
         stop
@@ -100,16 +111,46 @@ impl<'a> Stop<'a> {
 
     /// Takes in the members that a later snapshot shows, and returns whether there were any.
     pub fn adopt(&mut self, later: &Snapshot) -> bool {
-        let before = self.recipients.len();
+        // Going through many plans takes a while, and SIGKILL may be waiting.
+        let is_news = |process: &Arc<Process>| {
+            self.seen
+                .get(&process.id)
+                .is_none_or(|earlier| process.stat.has_run_exec_since(earlier))
+        };
+        if !later.processes.values().any(is_news) {
+            return false;
+        }
+        self.seen = stats_of(later);
         for plan in &mut self.plans {
             plan.adopt(later, self.query);
         }
+        let targets = BTreeSet::from_iter(
+            self.plans
+                .iter()
+                .flat_map(Plan::targets)
+                .map(|target| target.process.id),
+        );
+        for id in Vec::from_iter(
+            self.recipients
+                .keys()
+                .copied()
+                .filter(|id| !targets.contains(id)),
+        ) {
+            self.release(id);
+        }
+        let has_grown = targets.len() > self.recipients.len();
         self.add_targets();
-        let has_grown = self.recipients.len() > before;
         if has_grown {
             self.max_pause = Duration::ZERO;
         }
         has_grown
+    }
+
+    /// Leaves alone a member that has become another program.
+    fn release(&mut self, id: Identity) {
+        self.plans.iter_mut().for_each(|plan| plan.release(id));
+        self.recipients.remove(&id);
+        self.schedule.release(id);
     }
 
     /// What was sent to each target, and how the wait for it ended.
@@ -156,6 +197,10 @@ impl<'a> Stop<'a> {
 
     fn perform(&mut self, id: Identity, action: Action, now: Duration) -> nix::Result<()> {
         let recipient = self.recipients.get_mut(&id).ok_or(Errno::ESRCH)?;
+        if matches!(action, Action::Ask(_) | Action::Kill) && recipient.has_changed() {
+            self.release(id);
+            return Ok(());
+        }
         let step = match action {
             Action::Ask(signal) => recipient.ask(signal)?,
             Action::GiveNotice => Step::TimeoutIsNear {
@@ -189,7 +234,7 @@ impl<'a> Stop<'a> {
             .copied()
             .filter(|&id| !self.connections.knows(id))
             .collect::<BTreeSet<_>>();
-        let busy = self.connections.busy(&due, scanner, self.cutoff(now));
+        let busy = self.connections.busy(&due, scanner, now, self.cutoff(now));
         for &id in busy.intersection(&new) {
             if self.roles(id).all(|(_, target)| target.role == Role::Root) {
                 self.tell(id, Step::AlreadyDraining);
@@ -198,15 +243,14 @@ impl<'a> Stop<'a> {
         busy
     }
 
-    /// A member's signal waits for its own connections, and a draining root's for its service's.
+    /// A member's signal depends on its own sockets, and a draining root's on its service's.
     fn guard(&self, id: Identity) -> Option<Guard> {
-        let mut guard = Guard {
-            holders: Vec::new(),
-            ports: BTreeSet::new(),
-        };
+        let mut guard = Guard::default();
         for (plan, target) in self.roles(id) {
             if target.role != Role::Root {
-                guard.holders.push(target.process.live_thread);
+                guard.is_member = true;
+                guard.had_listener |= target.listens;
+                guard.holders.insert(target.process.live_thread);
             } else if self.policy.polite == Polite::Usual
                 && !plan.service_of(id).any(|target| target.listens)
             {
@@ -220,7 +264,7 @@ impl<'a> Stop<'a> {
                 .ports
                 .extend(plan.addresses().iter().map(|address| address.port()));
         }
-        (!guard.ports.is_empty()).then_some(guard)
+        (!guard.holders.is_empty()).then_some(guard)
     }
 
     /// The plans that have this target, with its place in each.
@@ -231,12 +275,18 @@ impl<'a> Stop<'a> {
     }
 
     /// New members are looked for before they would be killed and, under `--tree`, at each check.
+    /// One that has run `exec` is judged again when its turn comes.
     fn is_look_due(&self, gone: &BTreeSet<Identity>, now: Duration) -> bool {
         let has_passed =
             |mark: Duration| now >= mark && (self.last_step < mark || self.last_step.is_zero());
         let is_due = has_passed(self.policy.last_call())
             || has_passed(self.policy.timeout)
-            || (self.query.tree && gone.is_empty());
+            || (self.query.tree && gone.is_empty())
+            || self
+                .schedule
+                .due(gone)
+                .iter()
+                .any(|id| self.recipients[id].has_changed());
         is_due && self.schedule.waiting().any(|id| !gone.contains(&id))
     }
 
@@ -253,13 +303,11 @@ impl<'a> Stop<'a> {
                     .recipients
                     .entry(id)
                     .or_insert_with(|| Recipient::to(target));
+                recipient.update(target);
                 if !recipient.subject.selectors.contains(&plan.selector) {
                     recipient.subject.selectors.push(plan.selector);
-                    self.schedule.add_target(
-                        id,
-                        target.parent(),
-                        programs::is_nginx(&target.process.command),
-                    );
+                    self.schedule
+                        .add_target(id, target.parent(), target.process.stop_signals);
                 }
             }
         }
@@ -294,4 +342,12 @@ impl<'a> Stop<'a> {
             subjects,
         });
     }
+}
+
+fn stats_of(snapshot: &Snapshot) -> BTreeMap<Identity, Stat> {
+    snapshot
+        .processes
+        .values()
+        .map(|process| (process.id, process.stat))
+        .collect()
 }

@@ -12,6 +12,8 @@ use crate::sys::{self, Handle};
 pub struct Recipient {
     pub subject: Subject,
     pub handle: Handle,
+    /// Whether it is a target only for what it runs or holds, which an `exec` changes.
+    is_provisional: bool,
     /// The signals that it has got, but for SIGCONT.
     pub sent: Vec<Signal>,
 }
@@ -26,8 +28,22 @@ impl Recipient {
         Self {
             subject,
             handle: Handle::open(target.process.id),
+            is_provisional: target.is_provisional(),
             sent: Vec::new(),
         }
+    }
+
+    /// Takes in what the plan has made of it since.
+    pub fn update(&mut self, target: &Target) {
+        self.subject.process = Arc::clone(&target.process);
+        self.is_provisional &= target.is_provisional();
+    }
+
+    /// Whether it has run `exec` since the plan saw it, and so may no longer be a member.
+    pub fn has_changed(&self) -> bool {
+        let process = &self.subject.process;
+        self.is_provisional
+            && matches!(sys::stat(process.id.pid), Ok(Some(now)) if now.id == process.id && now.stat.has_run_exec_since(&process.stat))
     }
 
     /// Sends the polite signal, or SIGTERM if the process ignores that one.

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use nix::sys::signal::Signal;
 
-use crate::model::{Identity, KILL_WAIT, Policy, Polite};
+use crate::model::{Identity, KILL_WAIT, Policy, Polite, StopSignals};
 use crate::report::Fate;
 
 /// What the loop has seen since the last step.
@@ -41,7 +41,7 @@ enum State {
 struct Target {
     /// The nearest target above it. A root has none.
     parent: Option<Identity>,
-    is_nginx: bool,
+    signals: StopSignals,
     state: State,
 }
 
@@ -65,13 +65,28 @@ impl Schedule {
     }
 
     /// Adds a target, once for all its ports. It is a member if it is one on any of them.
-    pub fn add_target(&mut self, id: Identity, parent: Option<Identity>, is_nginx: bool) {
+    pub fn add_target(&mut self, id: Identity, parent: Option<Identity>, signals: StopSignals) {
         let target = self.targets.entry(id).or_insert(Target {
             parent,
-            is_nginx,
+            signals,
             state: State::Unasked,
         });
         target.parent = target.parent.or(parent);
+    }
+
+    /// Forgets a member. Those below it take its place.
+    pub fn release(&mut self, id: Identity) {
+        let parent = self
+            .targets
+            .remove(&id)
+            .and_then(|released| released.parent);
+        for child in self
+            .targets
+            .values_mut()
+            .filter(|child| child.parent == Some(id))
+        {
+            child.parent = parent;
+        }
     }
 
     /// The unasked targets that have no living target above them, once those in `gone` have exited.
@@ -167,10 +182,9 @@ impl Schedule {
         let signal = match self.policy.polite {
             Polite::Nothing => return None,
             Polite::Given(Signal::SIGKILL) => return is_its_turn.then_some(Action::Kill),
-            _ if target.is_nginx && is_last_call => Signal::SIGTERM,
             Polite::Given(signal) => signal,
-            Polite::Usual if target.is_nginx => Signal::SIGQUIT,
-            Polite::Usual => Signal::SIGTERM,
+            Polite::Usual if is_last_call => target.signals.last_call,
+            Polite::Usual => target.signals.first,
         };
         let is_due = match target.state {
             State::Unasked => is_its_turn || is_last_call,

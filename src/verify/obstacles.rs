@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::restarters;
-use crate::model::{Identity, Process, Query, Selector, Snapshot, Socket, overlaps, programs};
+use crate::model::{
+    Identity, Process, Query, Selector, Snapshot, Socket, SocketState, overlaps, programs,
+};
 use crate::plan::{Holding, Plan, Reason, Role, supervisors};
 use crate::report::{Failure, Fate, PortReport, Remedy};
 
@@ -64,7 +66,9 @@ pub fn after_stop(plan: &Plan, later: &Snapshot, query: &Query) -> Vec<Failure> 
         .refused()
         .map(|spared| (&spared.process, spared.listens));
     let returned = roots.chain(refused).filter(|(process, listens)| {
-        !is_other_program(plan, process) && (*listens || !was_spared(plan, later, process))
+        !is_other_program(plan, process)
+            && (*listens
+                || !(was_spared(plan, later, process) || is_left_over(plan, &now, process)))
     });
     let returned =
         Vec::from_iter(returned.map(|(process, _)| came_back(plan, later, process, false)));
@@ -72,6 +76,22 @@ pub fn after_stop(plan: &Plan, later: &Snapshot, query: &Query) -> Vec<Failure> 
         return returned;
     }
     sockets_in_the_way(plan, &now, later, &BTreeSet::new())
+}
+
+/// Whether it is older than a stopped root, and has only a connection left on the port.
+fn is_left_over(plan: &Plan, now: &Plan, process: &Process) -> bool {
+    let mut connections = now
+        .holdings
+        .iter()
+        .filter(|holding| holding.socket.state == SocketState::Established);
+    plan.roots()
+        .any(|root| process.id.started <= root.process.id.started)
+        && connections.any(|holding| holding.holders.iter().any(|holder| holder.id == process.id))
+}
+
+fn is_copy(plan: &Plan, process: &Process) -> bool {
+    plan.roots()
+        .any(|root| process.command.is_copy_of(&root.process.command))
 }
 
 fn is_other_program(plan: &Plan, process: &Process) -> bool {
@@ -100,7 +120,7 @@ fn sockets_in_the_way(
     for holding in now
         .holdings
         .iter()
-        .filter(|holding| plan.selector != Selector::Program && blocks(&holding.socket, plan))
+        .filter(|holding| plan.selector != Selector::Program && blocks(holding, plan))
     {
         // The oldest holder is the master of any others.
         let staying = holding
@@ -121,11 +141,19 @@ fn sockets_in_the_way(
 }
 
 /// Where the service's address is not known, any socket may be in its way.
-fn blocks(socket: &Socket, plan: &Plan) -> bool {
-    plan.service_sockets().next().is_none()
+///
+/// After a service that listened, a mere connection matters only if a copy of it has that.
+fn blocks(holding: &Holding, plan: &Plan) -> bool {
+    let socket = &holding.socket;
+    let is_at_its_address = plan.service_sockets().next().is_none()
         || plan
             .service_sockets()
-            .any(|own| overlaps(own.local, socket.local))
+            .any(|own| overlaps(own.local, socket.local));
+    let has_listened = plan.targets().any(|target| target.listens);
+    is_at_its_address
+        && (socket.listens()
+            || !has_listened
+            || holding.holders.iter().any(|holder| is_copy(plan, holder)))
 }
 
 fn held(
@@ -145,6 +173,11 @@ fn held(
         snapshot,
         holder,
     ) {
+        Remedy::Name(_) | Remedy::Any
+            if socket.state == SocketState::Established && is_copy(plan, holder) =>
+        {
+            Failure::OlderCopy(Arc::clone(holder))
+        }
         Remedy::Name(_) | Remedy::Any | Remedy::Supervisor(_) if is_new => {
             came_back(plan, snapshot, holder, true)
         }

@@ -246,6 +246,54 @@ pub fn waiting(bench: &mut Bench, host: &Host) {
     }
 }
 
+/// How long after the deadline the last target has died of SIGKILL.
+pub fn deadline(bench: &mut Bench, host: &Host) {
+    let kill = |bench: &mut Bench, what: &str, ports: &str, count: usize| {
+        let (_, text) = timed(&format!("time -f %M gstop --json -q -t 5 {ports}"));
+        let document =
+            serde_json::from_str::<serde_json::Value>(text.lines().next().unwrap()).unwrap();
+        let entries = document["ports"].as_array().unwrap().iter();
+        let processes =
+            Vec::from_iter(entries.flat_map(|entry| entry["processes"].as_array().unwrap()));
+        assert!(
+            processes.len() == count
+                && processes
+                    .iter()
+                    .all(|process| process["outcome"] == "killed")
+        );
+        let last = processes
+            .iter()
+            .map(|process| process["seconds"].as_f64().unwrap())
+            .fold(0.0, f64::max);
+        bench.under(
+            &format!("{what}: the last death, after the deadline"),
+            (last - 5.0) * 1000.0,
+            100.0,
+            "ms",
+        );
+        text.lines().last().unwrap().parse::<f64>().unwrap() / 1024.0
+    };
+    let _services = Vec::from_iter((PORT..PORT + 1000).map(|port| {
+        Started::new(&mut command(
+            &host.service,
+            format!("--server.port={port} listen=0.0.0.0:{port} hang"),
+        ))
+        .ready(1)
+    }));
+    kill(
+        bench,
+        "1,000 services",
+        &format!("{PORT}-{}", PORT + 999),
+        1000,
+    );
+
+    let arguments = String::from_iter((0..9000).map(|number| format!(" item-{number:06}")));
+    let _workers = standin(format!("--server.port={PORT} hang workers=100{arguments}")).ready(101);
+    let what = "100 workers of 9,000 arguments";
+    let memory = kill(bench, what, &PORT.to_string(), 101);
+    bench.under(&format!("{what}: peak memory"), memory, 30.0, "MB");
+}
+
 fn children_cpu_ms() -> f64 {
     let usage = getrusage(UsageWho::RUSAGE_CHILDREN).unwrap();
     (usage.user_time() + usage.system_time()).num_microseconds() as f64 / 1000.0

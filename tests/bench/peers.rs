@@ -6,6 +6,8 @@ mod support;
 
 mod host;
 mod jobs;
+#[cfg(target_os = "linux")]
+mod servers;
 mod timing;
 
 use std::env;
@@ -74,7 +76,7 @@ const HOSTS: [(Shape, Goals); 4] = [
     ),
 ];
 /// The parts that run on the quiet host, and have it to themselves.
-const EXTRAS: [&str; 3] = ["jvms", "requests", "wait"];
+const EXTRAS: [&str; 5] = ["jvms", "requests", "wait", "servers", "deadline"];
 
 fn main() -> ExitCode {
     // Words after `cargo bench --` choose hosts and extras.
@@ -97,6 +99,7 @@ fn measure_all(chosen: &[String]) -> bool {
         &format!("{ROOT}/dist/build"),
         format!("--no-packages {architecture}"),
     ));
+    let _built_while_there_is_a_network = jar("tomcat,launch-script", BOOT_3);
     let path = format!(
         "{scratch}/../dist/{architecture}:{scratch}/peers/bin:{}",
         env::var("PATH").unwrap()
@@ -136,6 +139,9 @@ fn measure(name: &str) -> bool {
     match name {
         "jvms" => jobs::nothing_runs(&mut bench),
         "requests" => jobs::memory_with_requests(&mut bench),
+        #[cfg(target_os = "linux")]
+        "servers" => servers::beside_their_own_stop(&mut bench),
+        "deadline" => jobs::deadline(&mut bench, &host),
         "wait" => jobs::waiting(&mut bench, &host),
         _ => {
             jobs::other_work(&mut bench);

@@ -8,7 +8,7 @@ use crate::support::*;
 /// The measurements on one host.
 pub struct Bench {
     name: String,
-    rounds: usize,
+    pub rounds: usize,
     pub random: fastrand::Rng,
     pub has_missed: bool,
 }

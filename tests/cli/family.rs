@@ -249,3 +249,47 @@ fn a_fork_of_a_hinted_service_that_has_closed_its_listener_is_waited_for() {
     assert_eq!(gstop(&port).exits(0).stdout.lines().count(), 2);
     assert_eq!(master.logged("done").len(), 2);
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_job_that_the_scan_catches_between_fork_and_exec_is_never_signalled() {
+    for (behaviour, flags) in [("drain-ms=100", "-t 1h"), ("hang", "-t 1")] {
+        let (folder, port) = (Folder::new(), Port::new());
+        let job = folder.copy(&STANDIN, "job");
+        let service = standin(format!("{} job={job} {behaviour}", port.served()));
+        gstop(format!("-n {port}")).prints("a worker of");
+        let run = gstop(format!("--json {flags} {port}")).exits(0);
+        let service = service.ready(2);
+        service.assert_spared(service.children()[0]);
+        assert_eq!(
+            run.entry()["processes"].as_array().unwrap().len(),
+            1,
+            "{run}"
+        );
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn an_idle_connection_holds_an_orphaned_workers_signal_for_a_tenth_of_the_timeout() {
+    let port = Port::new();
+    let master = with_children(1, format!("{} connections=1 workers=1", port.served()));
+    let run = gstop(format!("--json --no-kill -t 10 {port}")).exits(0);
+    assert!(
+        run.entry()["processes"][1]["seconds"].as_f64().unwrap() >= 1.0,
+        "{run}"
+    );
+    assert_eq!(master.signals_to(master.children()[0]), ["SIGTERM"]);
+}
+
+#[test]
+fn tree_stops_the_helper_that_a_start_script_has_beside_the_server() {
+    let (folder, port) = (Folder::new(), Port::new());
+    let helper = folder.copy(&STANDIN, "helper");
+    let path = folder.write("start.sh", &format!("{helper} & $STANDIN \"$@\"; exit"));
+    let script = Started::new(&mut bash(format!("exec bash {path} {}", port.served()))).ready(2);
+    gstop(format!("--tree {port}"))
+        .exits(0)
+        .prints("stopped helper");
+    assert_eq!(script.logged("done").len(), 2);
+}

@@ -284,3 +284,49 @@ fn settle_sees_an_old_script_turn_into_the_service() {
         .exits(3)
         .says(format!("came back as standin (PID {})", script.pid()));
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+#[ignore = "needs setarch and pgrep"]
+fn without_aslr_a_fresh_instance_that_daemonises_during_the_drain_is_reported_and_untouched() {
+    let port = Port::new();
+    let start = || {
+        let arguments = format!(
+            "-R {} --server.port={port} hang daemonize-after-us=0",
+            *STANDIN
+        );
+        let daemon = Started::new(&mut command("setarch", arguments));
+        daemon.finish();
+        let mut pids = Vec::new();
+        until("the daemon", || {
+            pids = succeed(&mut command(
+                "pgrep",
+                format!("-r R,S,D -g {}", daemon.pid()),
+            ))
+            .lines()
+            .map(|pid| pid.parse::<i32>().unwrap())
+            .collect();
+            pids.len() == 1
+        });
+        (daemon, pids[0])
+    };
+    let (old, old_pid) = start();
+    let waiting = start_gstop(&port);
+    old.until_says("got SIGTERM", 1);
+    let (new, new_pid) = start();
+    send(old_pid, Signal::SIGUSR1);
+    waiting
+        .finish()
+        .exits(3)
+        .says(format!("came back as standin (PID {new_pid})"));
+    new.assert_spared(new_pid);
+}
+
+#[test]
+fn a_program_that_only_has_a_servers_name_gets_sigterm() {
+    let (folder, port) = (Folder::new(), Port::new());
+    // It has no handler for Apache's signal, nor Apache's library.
+    let service = folder.start("httpd", port.served());
+    gstop(&port).exits(0);
+    service.assert_stopped_gracefully();
+}

@@ -1,6 +1,11 @@
-//! Promise 1: whatever finishes after a plain `kill` of the top process finishes under gstop too.
+//! Promise 1: whatever finishes after a plain `kill` of the top process, or after the server's own
+//! stop, finishes under gstop too.
+
+use nix::sys::signal::kill;
+use nix::unistd::Pid;
 
 use std::collections::BTreeSet;
+use std::net::TcpListener;
 use std::time::{Duration, Instant};
 
 use crate::support::*;
@@ -15,15 +20,30 @@ struct Program {
     /// Runs once it answers.
     then: &'static str,
     flags: &'static str,
-    /// What the request gets after a plain `kill`.
-    after_kill: Option<u16>,
+    /// The port to stop, if another server stands in front on 8080.
+    port: u16,
+    requests: usize,
+    /// How many of them are answered after a plain `kill`.
+    after_kill: usize,
+    /// The server's own command to stop, and how many are answered after that.
+    own_stop: Option<(&'static str, usize)>,
 }
 
 const USUAL: Program = Program {
     script: "",
     then: ":",
     flags: "",
-    after_kill: Some(200),
+    port: 8080,
+    requests: 1,
+    after_kill: 1,
+    own_stop: None,
+};
+/// A server that has a signal of its own.
+const PARTICULAR: Program = Program {
+    flags: "--any",
+    requests: 4,
+    after_kill: 0,
+    ..USUAL
 };
 
 macro_rules! table {
@@ -78,9 +98,40 @@ table! {
     },
     nginx: Program {
         script: "(PORT=8081 node plain.js &); exec nginx -e stderr -p $PWD -c nginx.conf -g 'daemon off;'",
-        flags: "--any",
-        after_kill: None,
-        ..USUAL
+        own_stop: Some(("nginx -e stderr -p $PWD -c nginx.conf -s quit", 4)),
+        ..PARTICULAR
+    },
+    apache: Program {
+        script: "(PORT=8081 node plain.js &); exec apache2 -d $PWD -f apache.conf -D FOREGROUND",
+        own_stop: Some(("apache2 -d $PWD -f apache.conf -k graceful-stop", 4)),
+        ..PARTICULAR
+    },
+    haproxy: Program {
+        script: "(PORT=8081 node plain.js &); echo $$ > server.pid; exec haproxy -f haproxy.cfg",
+        own_stop: Some(("kill -USR1 $(cat server.pid)", 4)),
+        ..PARTICULAR
+    },
+    haproxy_with_a_master: Program {
+        script: "(PORT=8081 node plain.js &); exec haproxy -W -p server.pid -f haproxy.cfg",
+        own_stop: Some(("kill -USR1 $(cat server.pid)", 4)),
+        ..PARTICULAR
+    },
+    php_fpm: Program {
+        script: "touch began; (tail -f began &); (nginx -e stderr -p $PWD -c fpm-nginx.conf -g 'daemon off;' &)
+            exec /usr/sbin/php-fpm?.? -F -R -p $PWD -y fpm.conf",
+        port: 9000,
+        own_stop: Some(("kill -QUIT $(cat server.pid)", 4)),
+        ..PARTICULAR
+    },
+    unicorn: Program {
+        script: "echo 'worker_processes 4; pid \"server.pid\"' > unicorn.rb; exec unicorn -E none -c unicorn.rb shop.ru",
+        own_stop: Some(("kill -QUIT $(cat server.pid)", 4)),
+        ..PARTICULAR
+    },
+    uwsgi: Program {
+        script: "exec uwsgi_python3 --master -p 4 --http-socket :8080 --pidfile server.pid -w shop:wsgi",
+        own_stop: Some(("uwsgi --stop server.pid", 0)),
+        ..PARTICULAR
     },
 }
 
@@ -91,36 +142,70 @@ fn compare(program: &Program) {
         String::new()
     };
     on_private_host(|| {
-        let (server, request) = start(program, &jar);
+        let (server, requests) = start(program, &jar);
         server.process.signal(Signal::SIGTERM);
-        hold_on(DRAIN_MS);
-        server.release();
-        assert_eq!(request.status(), program.after_kill, "after kill");
-        drop(server);
-        until("a free port", || {
-            Port::claim(8080).is_some() && Port::claim(8081).is_some()
-        });
+        let mut best = answered(&server, requests);
+        // uWSGI's workers may or may not finish while it reloads.
+        assert!(
+            best == program.after_kill || program.script.contains("uwsgi"),
+            "{best} after kill"
+        );
+        end(server);
+        if let Some((own_stop, expected)) = program.own_stop {
+            let (server, requests) = start(program, &jar);
+            server.run(own_stop).exits(0);
+            assert_eq!(answered(&server, requests), expected, "after its own stop");
+            best = program.after_kill.max(expected);
+            end(server);
+        }
 
-        let (server, request) = start(program, &jar);
+        let (server, requests) = start(program, &jar);
         let family = family_of(server.process.pid());
-        let stopping = start_gstop(format!("--json {} 8080", program.flags));
+        let stopping = start_gstop(format!("--json {} {}", program.flags, program.port));
         stopping.until_says("sent SIG", 1);
-        hold_on(DRAIN_MS);
-        server.release();
-        assert_eq!(request.status(), Some(200), "{}", stopping.output());
+        assert_eq!(answered(&server, requests), best, "{}", stopping.output());
         until("the last exit", || !family.iter().copied().any(is_alive));
         let last_exit = Instant::now();
-        let run = stopping.finish().exits(0).never_says("warning");
+        let run = stopping.finish().exits(0).never_says("SIGKILL");
+        assert_eq!(
+            run.stderr.contains("warning"),
+            best < program.requests,
+            "{run}"
+        );
         assert!(
-            last_exit.elapsed() < Duration::from_secs(1) && server.port.is_free(),
+            last_exit.elapsed() < Duration::from_secs(1)
+                && TcpListener::bind(("127.0.0.1", program.port)).is_ok(),
             "{run}"
         );
         assert_no_second_signal(&server, &run);
     });
 }
 
-/// Starts the program under strace, which logs the signals that it sends, with a request in flight.
-fn start(program: &Program, jar: &str) -> (Server, Request) {
+/// Lets the requests finish after a while, and counts those that are answered.
+fn answered(server: &Server, requests: Vec<Request>) -> usize {
+    hold_on(DRAIN_MS);
+    server.release();
+    requests
+        .into_iter()
+        .filter_map(Request::status)
+        .filter(|&status| status == 200)
+        .count()
+}
+
+fn end(server: Server) {
+    for pid in family_of(server.process.pid()) {
+        let _ = kill(Pid::from_raw(pid), Signal::SIGKILL);
+    }
+    drop(server);
+    until("free ports", || {
+        [8080, 8081, 9000]
+            .into_iter()
+            .all(|port| Port::claim(port).is_some())
+    });
+}
+
+/// Starts the program under strace, which logs the signals that it sends, with requests in flight.
+fn start(program: &Program, jar: &str) -> (Server, Vec<Request>) {
     let folder = fixtures();
     folder.write(
         "run.sh",
@@ -134,8 +219,8 @@ fn start(program: &Program, jar: &str) -> (Server, Request) {
         "exec strace -D -f -qq --seccomp-bpf -e trace=kill -o signals bash run.sh",
     );
     server.run(program.then).exits(0);
-    let request = server.slow_requests(1).remove(0);
-    (server, request)
+    let requests = server.slow_requests(program.requests);
+    (server, requests)
 }
 
 fn family_of(top: i32) -> Vec<i32> {

@@ -10,6 +10,7 @@ mod support;
 mod kill;
 mod requests;
 mod shapes;
+mod signals;
 mod supervisors;
 mod systemd;
 mod systemd_host;

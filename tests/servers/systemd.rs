@@ -11,7 +11,7 @@ fn restarting(command: &str) -> String {
 }
 
 #[test]
-#[ignore = "needs root, systemd, D-Bus and nginx"]
+#[ignore = "needs root, systemd, D-Bus, nginx and HAProxy"]
 fn a_unit_that_restarts_is_refused_and_the_command_stops_it() {
     on_private_host(|| {
         let host = SystemdHost::boot();
@@ -19,6 +19,8 @@ fn a_unit_that_restarts_is_refused_and_the_command_stops_it() {
             "nginx.conf",
             "pid /tmp/nginx.pid; events {} http { access_log off; server { listen 8080; } }",
         );
+        host.folder
+            .copy(&format!("{ROOT}/tests/fixtures/haproxy.cfg"), "haproxy.cfg");
         let nginx = "[Service]\nType=forking\nRestart=on-failure\nExecStart=/bin/sh -c 'mount -t tmpfs none /var/lib/nginx; nginx -e stderr -c /srv/nginx.conf'";
         for (unit, text, flags) in [
             ("orders.service", restarting(APP), ""),
@@ -34,6 +36,11 @@ fn a_unit_that_restarts_is_refused_and_the_command_stops_it() {
                 "",
             ),
             ("nginx.service", nginx.to_owned(), "--any"),
+            (
+                "haproxy.service",
+                restarting("/usr/sbin/haproxy -W -f /srv/haproxy.cfg"),
+                "--any",
+            ),
         ] {
             host.start(unit, &text);
             let (before, stop) = (host.log(), format!("systemctl stop {unit}"));

@@ -74,6 +74,7 @@ fn serve() {
     }
     values("run").for_each(start_shell);
     let workers = Vec::from_iter((0..number("workers")).map(|_| fork_worker(&mut listeners)));
+    let jobs = Vec::from_iter(values("job").map(fork_job));
     start_threads();
     if has("read-stdin") {
         let mut text = String::new();
@@ -85,13 +86,16 @@ fn serve() {
         daemonize(Duration::from_micros(delay.parse().unwrap()));
     }
     wait_for(|| IS_ASKED.load(SeqCst) || IS_RELEASED.load(SeqCst));
-    drain(&mut listeners, &workers);
+    drain(&mut listeners, &workers, &jobs);
 }
 
-fn drain(listeners: &mut Vec<TcpListener>, workers: &[Pid]) -> ! {
+fn drain(listeners: &mut Vec<TcpListener>, workers: &[Pid], jobs: &[Pid]) -> ! {
     if has("close") {
         listeners.clear();
         log(format_args!("closed"));
+    }
+    for &job in jobs {
+        kill(job, Signal::SIGUSR1).unwrap();
     }
     values("run-on-stop").for_each(start_shell);
     for _ in 0..number("workers-on-stop") {
@@ -183,6 +187,15 @@ fn fork_worker(listeners: &mut Vec<TcpListener>) -> Pid {
     wait_for(|| IS_RELEASED.load(SeqCst) || (IS_ASKED.load(SeqCst) && !has("hang")));
     log(format_args!("done"));
     process::exit(0);
+}
+
+/// A job that stays between its fork and its `exec` until the stop begins.
+fn fork_job(program: &str) -> Pid {
+    if let ForkResult::Parent { child } = unsafe { fork() }.unwrap() {
+        return child;
+    }
+    wait_for(|| IS_RELEASED.load(SeqCst));
+    panic!("{}", Command::new(program).exec());
 }
 
 fn daemonize(delay: Duration) {

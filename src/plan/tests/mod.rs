@@ -366,7 +366,8 @@ fn a_later_look_adds_new_members_and_stray_forks_but_no_restart_or_respawn() {
     const SERVER: &str = "python|app.py|--server.port=8080";
     let fork = |stack| {
         move |process: &mut Process| {
-            (process.stat.is_fork, process.stat.stack) = (true, Some(stack))
+            (process.stat.is_fork, process.stat.stack) = (true, Some(stack));
+            process.stat.has_random_stack = true;
         }
     };
     let mut before = Host::new();
@@ -418,7 +419,10 @@ fn a_later_look_adds_new_members_and_stray_forks_but_no_restart_or_respawn() {
 
 #[test]
 fn a_master_with_no_evidence_is_no_stray_fork_of_its_worker() {
-    let fork = |process: &mut Process| (process.stat.is_fork, process.stat.stack) = (true, Some(7));
+    let fork = |process: &mut Process| {
+        (process.stat.is_fork, process.stat.stack) = (true, Some(7));
+        process.stat.has_random_stack = true;
+    };
     let mut host = Host::new();
     host.add_with(1000, 1, "app", fork)
         .add_with(1001, 1000, "app", fork)
@@ -472,4 +476,47 @@ fn a_jvm_that_runs_the_jar_of_a_calling_jvm_is_no_caller() {
     host.add(2, 1, "bash|app.jar").add(10, 1, APP);
     check(&host, "8080", "10");
     check(host.add(2, 1, "java|-jar|app.jar"), "8080", "10");
+}
+
+#[test]
+fn a_fork_that_has_run_exec_stays_a_member_only_for_what_it_now_runs() {
+    for (line, flags, expected) in [
+        ("backup", "", "10"),
+        ("node|app.js", "", "10 11<10"),
+        ("backup", "--tree", "10 11<10"),
+    ] {
+        let (mut before, arguments) = (Host::new(), format!("{flags} 8080"));
+        before
+            .add(10, 1, "node|app.js|--server.port=8080")
+            .listen(10);
+        before.add_with(11, 10, "node|app.js|--server.port=8080", |fork| {
+            fork.stat.is_fork = true
+        });
+        let mut plan = before.plan(&arguments);
+        plan.adopt(
+            &Host::new().add(11, 1, line).snapshot,
+            &settings(&arguments).query,
+        );
+        assert_eq!(brief(&plan), expected, "{line} {flags}");
+    }
+}
+
+#[test]
+fn the_tree_has_the_helpers_of_a_start_script_that_declares_the_port() {
+    for (script, expected) in [
+        (
+            "bash|start.sh|--server.port=8080",
+            "11 12<11 13<12 10:Wrapper",
+        ),
+        ("bash|start-all.sh", "11"),
+    ] {
+        let mut host = Host::new();
+        host.add(10, 1, script)
+            .add(11, 10, APP)
+            .listen(11)
+            .add(12, 10, "helper")
+            .add(13, 12, "sleep");
+        host.add(14, 10, "java|-jar|other.jar|--server.port=9090");
+        check(&host, "--tree 8080", expected);
+    }
 }

@@ -142,12 +142,18 @@ fn every_target_has_evidence_or_a_root_and_every_plain_service_is_a_target() {
                 assert!(may_be_root(&facts, pid, any), "{context}");
                 roots += 1;
             } else {
+                let is_start_script = |script| {
+                    facts[&script].program == "start.sh"
+                        && above(&facts, root).any(|parent| parent == script)
+                };
                 let belongs = tree
                     || fact.listens
                     || fact.program == facts[&root].program
                     || may_be_root(&facts, pid, any);
                 assert!(
-                    belongs && above(&facts, pid).any(|parent| parent == root),
+                    belongs
+                        && above(&facts, pid)
+                            .any(|parent| parent == root || (tree && is_start_script(parent))),
                     "{context}"
                 );
                 members += 1;

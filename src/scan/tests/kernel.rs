@@ -92,6 +92,7 @@ impl Kernel {
         let stat = Stat {
             uptime: Duration::from_secs(10),
             stack: Some(pid as u64),
+            has_random_stack: true,
             ..Stat::default()
         };
         let task = Task {

@@ -10,6 +10,10 @@ const POLICY: Policy = Policy {
     may_kill: true,
     dump_requested: false,
 };
+const NGINX: StopSignals = StopSignals {
+    first: Signal::SIGQUIT,
+    last_call: Signal::SIGTERM,
+};
 const MAX_STEPS: usize = 1000;
 const NEVER: u64 = u64::MAX / 4;
 
@@ -22,7 +26,7 @@ struct Fake {
     exits_at: u64,
     /// When its connections have closed.
     idle_at: u64,
-    is_nginx: bool,
+    signals: StopSignals,
     survives_kill: bool,
 }
 
@@ -31,7 +35,7 @@ const HUNG: Fake = Fake {
     drain: NEVER,
     exits_at: NEVER,
     idle_at: 0,
-    is_nginx: false,
+    signals: StopSignals::USUAL,
     survives_kill: false,
 };
 const MEMBER: Fake = Fake {
@@ -45,8 +49,8 @@ fn simulate(policy: Policy, fakes: &[Fake]) -> Vec<Vec<(u64, Action)>> {
     let (mut fakes, mut schedule, mut now) = (fakes.to_vec(), Schedule::new(policy), 0);
     for (pid, fake) in (0..).zip(&fakes) {
         // As if it were a root for one port, and what it is for a second.
-        schedule.add_target(identity(pid), None, fake.is_nginx);
-        schedule.add_target(identity(pid), fake.parent.map(identity), fake.is_nginx);
+        schedule.add_target(identity(pid), None, fake.signals);
+        schedule.add_target(identity(pid), fake.parent.map(identity), fake.signals);
     }
     let mut log = vec![Vec::new(); fakes.len()];
     for _ in 0..MAX_STEPS {
@@ -184,9 +188,9 @@ fn a_member_is_asked_once_those_above_it_have_gone_and_its_connections_have_clos
 }
 
 #[test]
-fn nginx_gets_sigquit_and_at_the_last_call_sigterm() {
+fn a_server_gets_its_own_two_signals_unless_one_is_given() {
     let nginx = Fake {
-        is_nginx: true,
+        signals: NGINX,
         ..HUNG
     };
     let log = simulate(
@@ -205,12 +209,12 @@ fn nginx_gets_sigquit_and_at_the_last_call_sigterm() {
     );
     let log = simulate(
         Policy {
-            polite: Polite::Given(Signal::SIGTERM),
+            polite: Polite::Given(Signal::SIGQUIT),
             ..POLICY
         },
         &[nginx],
     );
-    assert_eq!(log[0][..2], [(0, TERM), (88_000, Action::GiveNotice)]);
+    assert_eq!(log[0][..2], [(0, QUIT), (88_000, Action::GiveNotice)]);
 }
 
 #[test]
@@ -223,7 +227,7 @@ fn where_no_sigkill_follows_there_is_no_last_call_and_notice_only_for_a_dump() {
         },
         &[
             Fake {
-                is_nginx: true,
+                signals: NGINX,
                 ..HUNG
             },
             MEMBER,
@@ -262,8 +266,8 @@ fn masters_are_killed_before_their_workers() {
         timeout: Duration::ZERO,
         ..POLICY
     });
-    schedule.add_target(identity(1), Some(identity(2)), false);
-    schedule.add_target(identity(2), None, false);
+    schedule.add_target(identity(1), Some(identity(2)), StopSignals::USUAL);
+    schedule.add_target(identity(2), None, StopSignals::USUAL);
     assert_eq!(
         schedule.step(&Observation::default(), Duration::ZERO),
         [(identity(2), TERM)]
@@ -283,7 +287,7 @@ fn masters_are_killed_before_their_workers() {
 fn the_members_of_a_root_that_may_not_be_signalled_are_left_alone() {
     let mut schedule = Schedule::new(POLICY);
     for (pid, parent) in [(0, None), (1, Some(0)), (2, Some(1)), (3, None)] {
-        schedule.add_target(identity(pid), parent.map(identity), false);
+        schedule.add_target(identity(pid), parent.map(identity), StopSignals::USUAL);
     }
     schedule.step(&Observation::default(), Duration::ZERO);
     let actions = schedule.step(
@@ -322,7 +326,7 @@ fn over_random_timings_no_signal_is_early_or_repeated_and_nothing_is_killed_unas
                 drain: random.u64(1..6000),
                 exits_at: random.u64(1..30_000),
                 idle_at: random.u64(0..2) * random.u64(0..6000),
-                is_nginx: false,
+                signals: StopSignals::USUAL,
                 survives_kill: random.u8(..10) == 0,
             })
             .collect::<Vec<_>>();
@@ -397,7 +401,7 @@ fn connections_matter_only_to_a_polite_signal_before_the_last_call() {
 fn a_member_is_due_from_the_moment_its_parent_is_seen_to_have_gone() {
     let mut schedule = Schedule::new(POLICY);
     for (pid, parent) in [(0, None), (1, Some(0)), (2, Some(0)), (3, None)] {
-        schedule.add_target(identity(pid), parent.map(identity), false);
+        schedule.add_target(identity(pid), parent.map(identity), StopSignals::USUAL);
     }
     schedule.step(&Observation::default(), Duration::ZERO);
     assert_eq!(schedule.due(&[].into()), []);

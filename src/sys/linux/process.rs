@@ -9,7 +9,7 @@ use std::time::Duration;
 use std::{fs, io};
 
 use nix::errno::Errno;
-use nix::libc::{PF_FORKNOEXEC, PF_KTHREAD};
+use nix::libc::{PF_FORKNOEXEC, PF_KTHREAD, PF_RANDOMIZE};
 use nix::sys::signal::kill;
 use nix::time::{ClockId, clock_gettime};
 use procfs::{FromRead, ProcResult};
@@ -53,6 +53,7 @@ fn parse_stat(line: &[u8], since_boot: Duration) -> ProcResult<Option<ProcStat>>
             uptime: since_boot.saturating_sub(started),
             is_fork: has_flag(PF_FORKNOEXEC),
             is_runnable: matches!(fields.state, 'R' | 'D'),
+            has_random_stack: has_flag(PF_RANDOMIZE),
             group: fields.pgrp,
             session: fields.session,
             stack: (fields.startstack != 0).then_some(fields.startstack),
@@ -95,7 +96,7 @@ fn parse_status(text: &str) -> Option<Status> {
             pending: mask("ShdPnd:").unwrap_or(0),
             blocked: mask("SigBlk:").unwrap_or(0),
             ignored: mask("SigIgn:").unwrap_or(0),
-            caught: caught.unwrap_or(0),
+            caught,
             is_init: inner_pid.as_raw() == 1 && caught.is_some(),
         },
     })

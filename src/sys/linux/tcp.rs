@@ -146,6 +146,7 @@ fn to_socket(row: Row) -> Option<Socket> {
 fn to_connection(row: &Row) -> Connection {
     Connection {
         cookie: row.cookie,
+        id: row.inode,
         local: row.local,
         is_established: row.state == ESTABLISHED,
         is_closed: !matches!(row.state, ESTABLISHED | CLOSE_WAIT),

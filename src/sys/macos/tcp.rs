@@ -10,7 +10,7 @@ use std::process::Command;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use listeners::Protocol;
 
 use crate::model::{Connection, Pid, Socket, SocketId, SocketState, Uid};
@@ -57,9 +57,18 @@ pub fn held_sockets(
     Some(held.map(|&socket| (socket, -1)).collect())
 }
 
-/// The crate cannot tell one connection from another.
-pub fn connections(_ports: &BTreeSet<u16>) -> Result<Vec<Connection>> {
-    bail!("macOS does not list single connections")
+/// One for each address and holder, since the crate cannot tell one connection from another.
+pub fn connections(ports: &BTreeSet<u16>) -> Result<Vec<Connection>> {
+    let open = sockets(&[SocketState::Established], End::Local, ports)?;
+    let connections = open.into_iter().map(|socket| Connection {
+        cookie: socket.id,
+        id: socket.id,
+        local: socket.local,
+        is_established: true,
+        is_closed: false,
+        exchange: None,
+    });
+    Ok(connections.collect())
 }
 
 /// The ports that the kernel gives to the client's end of a connection, by default.

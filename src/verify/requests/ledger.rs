@@ -46,7 +46,7 @@ impl Ledger {
             self.lacks_figures |= !connection.is_closed;
             return;
         };
-        let is_new_request = awaits_answer(exchange)
+        let is_new_request = exchange.awaits_answer()
             && exchange.since_received >= at
             && self.judged.insert(connection.cookie);
         // If only the client has closed, it had given up before the stop.
@@ -74,7 +74,7 @@ impl Ledger {
             .collect::<Vec<_>>();
         let in_flight = open
             .iter()
-            .map(|connection| Some(usize::from(awaits_answer(connection.exchange?))))
+            .map(|connection| Some(usize::from(connection.exchange?.awaits_answer())))
             .sum();
         (!self.addresses.is_empty()).then_some(Traffic {
             open: open.len(),
@@ -107,13 +107,6 @@ impl Ledger {
     }
 }
 
-/// Whether the client has spoken last. Within one tick the order is unknown, and this says no.
-fn awaits_answer(exchange: Exchange) -> bool {
-    // The client's FIN counts as one byte.
-    exchange.bytes_received > 1
-        && (exchange.bytes_sent == 0 || exchange.since_received < exchange.since_sent)
-}
-
 fn has_sent_nothing(exchange: Exchange, sent_before: u64, at: Duration) -> bool {
     // The kernel clears the counts of a connection that the server aborts, but not its times.
     let was_aborted = exchange.bytes_received == 0;
@@ -144,6 +137,7 @@ mod tests {
             };
             let connection = Connection {
                 cookie: 1,
+                id: 0,
                 local: if state == "elsewhere" {
                     ([127, 0, 0, 2], 80).into()
                 } else {
@@ -172,6 +166,7 @@ mod tests {
         };
         let connection = |cookie, is_closed: bool, bytes| Connection {
             cookie,
+            id: 0,
             local,
             is_established: !is_closed,
             is_closed,

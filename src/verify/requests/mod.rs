@@ -35,6 +35,8 @@ struct Counter {
     can_count: bool,
     signalled: Instant,
     has_listed: bool,
+    /// The ports that had no connection at the first list.
+    quiet_ports: BTreeSet<u16>,
     /// Whether the first list was made before the signal, and so has every request that counts.
     is_list_exact: bool,
     is_over: bool,
@@ -58,6 +60,7 @@ impl Watch {
             closings,
             signalled: Instant::now(),
             has_listed: false,
+            quiet_ports: BTreeSet::new(),
             is_list_exact: false,
             is_over: false,
         };
@@ -74,6 +77,11 @@ impl Watch {
         let (counter, emit) = (Arc::clone(&self.0), Arc::clone(emit));
         // Without the thread, `finish` counts what the kernel has kept.
         let _ = thread::Builder::new().spawn(move || follow(&counter, tick_rate, &emit));
+    }
+
+    /// The ports that are known to have had no connection at the signal.
+    pub fn quiet_ports(&self) -> BTreeSet<u16> {
+        self.0.lock().unwrap().quiet_ports.clone()
     }
 
     /// What became of the requests, for each port for which gstop can tell.
@@ -136,7 +144,15 @@ impl Counter {
 
     fn list_first(&mut self, at: Duration) {
         if self.can_count && !std::mem::replace(&mut self.has_listed, true) {
-            self.can_count = self.list(at).is_some();
+            let connections = self.list(at);
+            self.can_count = connections.is_some();
+            if let Some(connections) = connections {
+                let open = connections
+                    .iter()
+                    .filter(|connection| !connection.is_closed);
+                self.quiet_ports =
+                    &self.ports - &open.map(|connection| connection.local.port()).collect();
+            }
         }
     }
 

@@ -351,3 +351,38 @@ fn stats_of(snapshot: &Snapshot) -> BTreeMap<Identity, Stat> {
         .map(|process| (process.id, process.stat))
         .collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+    use crate::model::Pid;
+    use crate::testing::{Host, settings};
+
+    #[test]
+    fn a_member_that_has_run_exec_since_the_last_look_gets_no_signal() {
+        let mut job = Command::new("sleep").arg("60").spawn().unwrap();
+        let id = sys::stat(Pid::from_raw(job.id() as i32))
+            .unwrap()
+            .unwrap()
+            .id;
+        let mut host = Host::new();
+        host.add(3, 1, "app|--server.port=8080");
+        host.add_with(id.pid.as_raw(), 3, "app", |fork| {
+            (fork.id, fork.stat.is_fork) = (id, true)
+        });
+        let (settings, emit) = (settings("8080"), Arc::new(|_| {}) as Emit);
+        let mut stop = Stop::new(
+            vec![host.plan("8080")],
+            &host.snapshot,
+            &settings.query,
+            settings.policy,
+            &emit,
+        );
+        stop.perform(id, Action::Kill, Duration::ZERO).unwrap();
+        job.kill().unwrap();
+        job.wait().unwrap();
+        assert!(stop.plans()[0].target(id).is_none());
+    }
+}

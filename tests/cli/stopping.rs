@@ -270,9 +270,9 @@ fn settle_watches_each_port_to_the_end() {
 fn settle_sees_an_old_script_turn_into_the_service() {
     let (folder, port) = (Folder::new(), Port::new());
     let go = folder.path("go");
-    let script = Started::new(&mut bash(format!(
-        "until [ -e {go} ]; do sleep 0.05; done; exec $STANDIN --server.port={port}"
-    )));
+    succeed(&mut command("mkfifo", &go));
+    let mut waiting_script = bash(format!("read < {go}; exec $STANDIN $ARGUMENT"));
+    let script = Started::new(waiting_script.env("ARGUMENT", format!("--server.port={port}")));
     // Far from gstop in the table, so that only a full look reads it again.
     let _padding = standin("workers=40").ready(41);
     let _old = standin(port.served());

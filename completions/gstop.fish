@@ -6,7 +6,7 @@ complete -c gstop -s t -l timeout -d 'Time from the polite signal to SIGKILL [de
 complete -c gstop -l interval -d 'Longest time between two checks [default: 1s]' -r -f
 complete -c gstop -s s -l signal -d 'The only signal to send before SIGKILL [default: TERM, or the server\'s own]' -r -f
 complete -c gstop -l settle -d 'After the stop, watch this long for the service to come back' -r -f
-complete -c gstop -l dump -d 'Save the thread dump of a JVM that is still there at the timeout' -r -f -a "(__fish_complete_directories)"
+complete -c gstop -l dump -d 'Save the thread dump of a JVM that hangs or drops requests' -r -f -a "(__fish_complete_directories)"
 complete -c gstop -l generate -d 'Print the man page or a completion script' -r -f -a "man\t''
 bash\t''
 zsh\t''
@@ -20,7 +20,7 @@ complete -c gstop -l tree -d 'Also stop the processes that the service started'
 complete -c gstop -l ignore-supervisor -d 'Stop a service although systemd or another supervisor may restart it'
 complete -c gstop -s l -l list -d 'List the services, on all ports or the given ones'
 complete -c gstop -l json -d 'Print one JSON document on stdout, and nothing else there'
-complete -c gstop -s q -l quiet -d 'Print only errors, kills and unanswered requests'
+complete -c gstop -s q -l quiet -d 'Print only errors, and warnings of a loss, a restart or a near miss'
 complete -c gstop -s v -l verbose -d 'Print every decision with its reason'
 complete -c gstop -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c gstop -s V -l version -d 'Print version'

@@ -7,7 +7,7 @@ use anyhow::Result;
 use crate::cli::{Job, Settings, Verbosity};
 use crate::model::{Policy, Polite, Query, Snapshot};
 use crate::plan::{Phase, Plan};
-use crate::report::{Emit, Event, Failure, PortReport, Report, TickRate};
+use crate::report::{Emit, Event, Failure, PortReport, Report, Requests, TickRate};
 use crate::scan::{Extras, Scanner};
 use crate::stop::Stop;
 use crate::sys::interrupts;
@@ -138,8 +138,8 @@ impl Run<'_> {
         self.scanner
             .skip_connections(listening.filter_map(|plan| plan.selector.port()));
         let mut stop = Stop::new(plans, before, &self.settings.query, policy, self.emit);
-        let watch = Watch::new(stop.plans());
-        watch.start(stop.begin(&mut self.scanner), self.tick_rate, self.emit);
+        let watch = Watch::new(stop.plans(), policy);
+        let watch = watch.start(stop.begin(&mut self.scanner), self.tick_rate, self.emit);
         stop.wait(&mut self.scanner);
         // An older copy may have nothing left on the port but connections.
         self.scanner.skip_connections(watch.quiet_ports());
@@ -149,7 +149,15 @@ impl Run<'_> {
         let mut reports = stop.into_reports();
         for report in &mut reports {
             report.failures = obstacles::survivors(report);
-            report.requests = requests.get(&report.plan.selector).copied();
+            report.requests = requests.get(&report.plan.selector).map(|&requests| {
+                // Any connection that SIGKILL closed may have had a request that gstop did not see.
+                let was_cut_off =
+                    report.has_kill() && requests.last_closed >= Some(policy.kill_time());
+                Requests {
+                    is_blind: requests.is_blind || was_cut_off,
+                    ..requests
+                }
+            });
         }
         if !suspects.is_empty() {
             restarters::warn(suspects, &mut reports, self.emit);
@@ -198,6 +206,7 @@ impl Run<'_> {
             interrupted_by,
             any_shows_more: self.any_shows_more,
             unresponsive: self.scanner.unresponsive(),
+            diagnoses: Vec::new(),
         }
     }
 }

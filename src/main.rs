@@ -29,7 +29,7 @@ use std::sync::Arc;
 use anyhow::Context;
 use cli::{Job, Request, Settings};
 use output::Output;
-use report::{Emit, Event, Outcome, Report};
+use report::{Emit, Outcome, Report};
 use sys::interrupts;
 use thread_dump::Dumps;
 
@@ -75,10 +75,8 @@ fn run(mut settings: Settings) -> Status {
         let _ = events.send(event);
     });
 
-    let report = commands::execute(settings, output::tick_rate(settings), &emit);
-    for diagnosis in dumps.finish() {
-        emit(Event::Diagnosed(diagnosis));
-    }
+    let mut report = commands::execute(settings, output::tick_rate(settings), &emit);
+    dumps.finish(&mut report, settings.policy);
     let status = status_of(&report, settings);
     let written = output.finish(report);
     if let Some(signal) = interrupts::received() {

@@ -187,9 +187,9 @@ pub struct Flags {
     #[arg(allow_hyphen_values = true, value_hint = ValueHint::Other)]
     pub settle: Option<Duration>,
 
-    /// Save the thread dump of a JVM that is still there at the timeout
+    /// Save the thread dump of a JVM that hangs or drops requests
     ///
-    /// Also under --no-kill and --signal 0. One file a JVM, readable by its owner only. The folder
+    /// Also under --no-kill and --signal 0. Each file is readable by its owner only. The folder
     /// is made if need be.
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
     pub dump: Option<PathBuf>,
@@ -206,7 +206,7 @@ pub struct Flags {
     #[arg(long)]
     pub json: bool,
 
-    /// Print only errors, kills and unanswered requests
+    /// Print only errors, and warnings of a loss, a restart or a near miss
     ///
     /// --list and --json still print their result.
     #[arg(short, long, overrides_with = "verbose")]

@@ -27,7 +27,7 @@ pub struct Policy {
     pub interval: Duration,
     /// Whether SIGKILL may follow the timeout.
     pub may_kill: bool,
-    /// Whether to give notice even where it does not.
+    /// Whether a JVM is examined at the timeout even where it does not.
     pub dump_requested: bool,
 }
 
@@ -35,6 +35,20 @@ impl Policy {
     /// Whether SIGKILL follows the timeout.
     pub fn kills(&self) -> bool {
         self.may_kill && self.polite != Polite::Nothing
+    }
+
+    /// When SIGKILL is sent, if it is.
+    pub fn kill_time(&self) -> Duration {
+        if self.polite == Polite::Given(Signal::SIGKILL) {
+            Duration::ZERO
+        } else {
+            self.timeout
+        }
+    }
+
+    /// Whether gstop may attach to a JVM. Where it only waits, that takes `--dump`.
+    pub fn may_attach(&self) -> bool {
+        self.polite != Polite::Nothing || self.dump_requested
     }
 
     /// When whatever has not been asked is asked, so that nothing is killed unasked.

@@ -59,6 +59,8 @@ pub struct Connection {
 /// What has passed over a connection so far.
 #[derive(Clone, Copy, Debug)]
 pub struct Exchange {
+    /// Whether the server has reset the connection, which clears all but `since_sent`.
+    pub is_reset: bool,
     pub bytes_sent: u64,
     pub bytes_received: u64,
     pub since_sent: Duration,

@@ -1,4 +1,4 @@
-//! The report on a JVM that was still there at the timeout.
+//! The report on a JVM that was slow to stop.
 
 use super::words::count;
 use crate::model::text::excerpt;
@@ -19,9 +19,13 @@ pub fn lines(diagnosis: &Diagnosis) -> Vec<String> {
                 None => "to keep the whole dump, add --dump DIR".to_owned(),
             });
             let lines = lines.iter().map(|line| excerpt(line, MAX_WIDTH));
-            return std::iter::once(format!("{jvm} was stuck:"))
-                .chain(lines)
-                .collect();
+            let heading = match hang {
+                Hang::Requests { after, .. } => {
+                    format!("{}s into the stop, {jvm} was busy here:", after.as_secs())
+                }
+                _ => format!("{jvm} was stuck:"),
+            };
+            return std::iter::once(heading).chain(lines).collect();
         }
         Finding::InOwnLog => {
             return vec![format!(
@@ -29,6 +33,9 @@ pub fn lines(diagnosis: &Diagnosis) -> Vec<String> {
             )];
         }
         Finding::NoAnswer => "it did not answer in time; it may be frozen or out of heap",
+        Finding::PerhapsInOwnLog => {
+            "it did not answer; if attaching is turned off, the dump is in its own log"
+        }
         Finding::Unsafe => "attaching failed, and SIGQUIT would have killed it",
         Finding::NotHotSpot => "gstop cannot tell that it is a HotSpot JVM",
         Finding::NoTime => "the timeout left no time for one",
@@ -37,12 +44,18 @@ pub fn lines(diagnosis: &Diagnosis) -> Vec<String> {
 }
 
 fn explain(hang: &Hang) -> Vec<String> {
-    let Hang::Hooks(hooks) = hang else {
-        return vec![
-            "no shutdown hook was running: the JVM had not begun to shut down, \
-             or was past its hooks"
-                .to_owned(),
-        ];
+    let hooks = match hang {
+        Hang::Hooks(hooks) => hooks,
+        Hang::Requests { culprits, .. } if culprits.is_empty() => {
+            return vec!["no thread was in the application's code".to_owned()];
+        }
+        Hang::Requests { culprits, .. } => return culprits.iter().flat_map(culprit).collect(),
+        Hang::NotShuttingDown(culprits) => {
+            let state = "no shutdown hook was running".to_owned();
+            return std::iter::once(state)
+                .chain(culprits.iter().flat_map(culprit))
+                .collect();
+        }
     };
     let mut lines = hooks
         .iter()

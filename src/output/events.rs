@@ -7,7 +7,7 @@ use nix::sys::signal::Signal;
 
 use super::advice::stop_restarter;
 use super::line::Line;
-use super::{diagnosis, plan, words};
+use super::{plan, words};
 use crate::cli::Settings;
 use crate::model::programs::{self, Manager};
 use crate::model::{Process, Restarter, Selector};
@@ -29,10 +29,10 @@ pub fn lines(event: &Event, settings: &Settings) -> Vec<Line> {
                 Vec::from_iter(step_line(*step, process, settings)),
             )
         }
-        Event::Diagnosed(finding) => {
-            return vec![Line::Warning(diagnosis::lines(finding).join("\n    "))];
-        }
-        Event::Waiting { .. } | Event::Tick(_) | Event::Finished(_) => return Vec::new(),
+        Event::Waiting { .. }
+        | Event::Tick(_)
+        | Event::StillServing { .. }
+        | Event::Finished(_) => return Vec::new(),
     };
     if lines.is_empty() {
         return lines;
@@ -64,7 +64,7 @@ fn step_line(step: Step, process: &Process, settings: &Settings) -> Option<Line>
         }
         Step::Concluded(Fate::Exited { after }) => ended("stopped", process, after),
         Step::Concluded(Fate::Killed { after }) => ended("killed", process, after),
-        Step::Concluded(_) | Step::TimeoutIsNear { .. } => return None,
+        Step::Concluded(_) | Step::TimeoutIsNear => return None,
     })
 }
 

@@ -28,7 +28,14 @@ impl Failures<'_> {
                 )
             }
             Failure::Refused(spared) => self.refused(spared),
-            Failure::TimedOut(process) => format!(
+            Failure::StillClosing(process) if self.settings.policy.polite != Polite::Nothing => {
+                format!(
+                    "{process} is still shutting down, and gstop may not kill it: it has closed its \
+                 ports, so nothing proves that it was this service; if it was, run `{}`",
+                    gstop_for(self.settings, process)
+                )
+            }
+            Failure::TimedOut(process) | Failure::StillClosing(process) => format!(
                 "{process} still runs at the timeout; {}, or end it with `kill -KILL {}`",
                 self.how_to_wait(process),
                 process.id.pid

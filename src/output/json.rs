@@ -116,7 +116,7 @@ fn port<'a>(report: &'a PortReport, settings: &Settings) -> Port<'a> {
             .map(|target| process(target, report))
             .collect(),
         spared: plan.spared.values().map(spared).collect(),
-        unanswered_requests: report.requests.map(|requests| requests.unanswered),
+        unanswered_requests: report.requests.and_then(|requests| requests.dropped()),
         may_restart: report.may_restart,
         unreadable: plan.unreadable().map(unreadable).collect(),
         error: Vec::from_iter(errors).join("\n"),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::failures::Failures;
 use super::line::Line;
-use super::{advice, requests, words};
+use super::{advice, diagnosis, requests, words};
 use crate::cli::{Job, Settings};
 use crate::model::text::printable_path;
 use crate::model::{PidChoice, Query, Selector};
@@ -21,9 +21,19 @@ pub fn lines(report: &Report, settings: &Settings) -> Vec<Line> {
              so it may be a service too; it may be stuck on a slow mount"
         )));
     }
+    lines.extend(
+        report
+            .ports
+            .iter()
+            .filter_map(|port| requests::line(port, &report.diagnoses, settings)),
+    );
+    let diagnoses = report
+        .diagnoses
+        .iter()
+        .map(|finding| diagnosis::lines(finding).join("\n    "));
+    lines.extend(diagnoses.map(Line::Warning));
     for port in &report.ports {
         let selector = port.plan.selector;
-        lines.extend(requests::line(port, settings));
         for failure in port
             .failures
             .iter()

@@ -4,7 +4,7 @@ use std::time::Duration;
 use super::line::Line;
 use super::{advice, events, json, list, requests, summary};
 use crate::model::{Restarter, Selector, StopCommand};
-use crate::report::{Event, Fate, PortReport, Report, Requests};
+use crate::report::{Diagnosis, Event, Fate, Finding, PortReport, Report, Requests};
 use crate::testing::{Host, PORT, command_of, identity, lines_with_a_secret, settings, user};
 use crate::verify::obstacles;
 
@@ -111,13 +111,13 @@ fn the_cure_for_lost_requests_fits_when_and_how_they_were_lost() {
             "java|Main",
             0,
             false,
-            "did not wait: set server.shutdown=graceful",
+            "in Spring Boot, set server.shutdown=graceful",
         ),
         (
             "java|Main",
             0,
             true,
-            "did not wait: set server.shutdown=graceful",
+            "in Spring Boot, set server.shutdown=graceful",
         ),
         (
             "java|Main",
@@ -129,14 +129,14 @@ fn the_cure_for_lost_requests_fits_when_and_how_they_were_lost() {
             "java|Main",
             30,
             false,
-            "30.0s: raise spring.lifecycle.timeout-per-shutdown-phase",
+            "30.0s: in Spring Boot, raise spring.lifecycle.timeout-per-shutdown-phase",
         ),
         ("java|Main", 90, true, "raise --timeout"),
         (
             "node|app.js",
             0,
             false,
-            "finish its requests before it exits",
+            "finishes its requests before it exits",
         ),
     ] {
         let mut report = PortReport::from(
@@ -146,9 +146,9 @@ fn the_cure_for_lost_requests_fits_when_and_how_they_were_lost() {
                 .plan("--any 8080"),
         );
         report.requests = Some(Requests {
-            answered: 1,
-            unanswered: 2,
-            lost_after: Duration::from_secs(lost_after),
+            cut: 2,
+            cut_after: Duration::from_secs(lost_after),
+            ..Requests::default()
         });
         report.fates.extend(was_killed.then_some((
             identity(10),
@@ -156,10 +156,35 @@ fn the_cure_for_lost_requests_fits_when_and_how_they_were_lost() {
                 after: Duration::from_secs(90),
             },
         )));
-        let text = text_of(requests::line(&report, &settings("8080")).unwrap());
+        let text = text_of(requests::line(&report, &[], &settings("8080")).unwrap());
         assert!(
-            text.contains("2 requests went unanswered") && text.ends_with(cure),
+            text.contains("about 2 requests were dropped") && text.ends_with(cure),
             "{text}"
         );
     }
+}
+
+#[test]
+fn a_jvm_that_gave_no_answer_gets_no_cure_and_late_requests_get_their_own() {
+    let mut host = Host::new();
+    let mut report = PortReport::from(host.add(10, 1, "java|Main").listen(10).plan("--any 8080"));
+    let after = Duration::from_secs(90);
+    report.requests = Some(Requests {
+        cut: 2,
+        cut_after: after,
+        late: 1,
+        ..Requests::default()
+    });
+    report.fates.insert(identity(10), Fate::Killed { after });
+    let diagnosis = Diagnosis {
+        jvm: Arc::clone(host.get(10)),
+        finding: Finding::NoAnswer,
+    };
+    let text = text_of(requests::line(&report, &[diagnosis], &settings("8080")).unwrap());
+    assert!(
+        !text.contains("raise")
+            && text.contains("about 3")
+            && text.contains("1 of them came after"),
+        "{text}"
+    );
 }

@@ -1,8 +1,9 @@
-//! Why a JVM was still there at the timeout.
+//! Why a JVM was slow to stop.
 
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::model::Process;
 
@@ -21,6 +22,8 @@ pub enum Finding {
     },
     /// gstop could not attach, and the JVM took a SIGQUIT that can only have printed the dump.
     InOwnLog,
+    /// It took SIGQUIT and did not answer, and gstop cannot tell whether attaching is turned off.
+    PerhapsInOwnLog,
     NoAnswer,
     /// There was no way to attach, and the JVM does not handle SIGQUIT, as under `-Xrs`.
     Unsafe,
@@ -32,7 +35,12 @@ pub enum Finding {
 /// What a dump shows.
 #[derive(Debug)]
 pub enum Hang {
-    NotShuttingDown,
+    /// Requests were in flight this long after the signal, and were dropped later.
+    Requests {
+        after: Duration,
+        culprits: Vec<Culprit>,
+    },
+    NotShuttingDown(Vec<Culprit>),
     /// Empty if the dump does not show which threads the hooks are.
     Hooks(Vec<Hook>),
 }

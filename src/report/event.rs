@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
 
-use super::{Diagnosis, Fate, Report};
+use super::{Fate, Report};
 use crate::model::{Process, Restarter, Selector};
 use crate::plan::{Plan, PossibleService};
 
@@ -54,7 +54,11 @@ pub enum Event {
     },
     /// Time has passed. It comes with the traffic of each port for which it is known.
     Tick(BTreeMap<Selector, Traffic>),
-    Diagnosed(Diagnosis),
+    /// A JVM still has requests in flight, this long after the signal.
+    StillServing {
+        jvm: Arc<Process>,
+        after: Duration,
+    },
     Finished(Report),
 }
 
@@ -84,9 +88,7 @@ pub enum Step {
         fallback: Option<Signal>,
     },
     /// The last chance to learn why the process is stuck.
-    TimeoutIsNear {
-        left: Duration,
-    },
+    TimeoutIsNear,
     Killed,
     Concluded(Fate),
 }

@@ -13,6 +13,8 @@ pub enum Failure {
     /// gstop would not signal what was asked for.
     Refused(Spared),
     TimedOut(Arc<Process>),
+    /// A JVM that may have been the service has not finished its shutdown.
+    StillClosing(Arc<Process>),
     SurvivedKill(Arc<Process>),
     /// gstop was interrupted: while this process was draining, or else before or after the stop.
     Interrupted(Option<Arc<Process>>),

@@ -34,13 +34,26 @@ pub enum Fate {
     Denied,
 }
 
-/// What became of the requests that were in flight at the polite signal.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+/// An estimate of the requests that a stop has dropped.
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Requests {
-    pub answered: usize,
-    pub unanswered: usize,
-    /// When the last unanswered one was closed.
-    pub lost_after: Duration,
+    /// Those that were in flight at the polite signal.
+    pub cut: usize,
+    /// When the last of those was closed.
+    pub cut_after: Duration,
+    /// Those that came after the signal.
+    pub late: usize,
+    /// When the last connection closed, if any did.
+    pub last_closed: Option<Duration>,
+    /// Whether there is a sign that gstop could not see what became of some.
+    pub is_blind: bool,
+}
+
+impl Requests {
+    /// The estimate. Where gstop was blind it never says that there were none.
+    pub fn dropped(&self) -> Option<usize> {
+        Some(self.cut + self.late).filter(|&count| count > 0 || !self.is_blind)
+    }
 }
 
 /// What a port or a run comes to. The highest of a run's ports decides its exit status.
@@ -60,7 +73,7 @@ pub struct PortReport {
     pub fates: BTreeMap<Identity, Fate>,
     /// What was sent to each target, but for SIGCONT.
     pub signals: BTreeMap<Identity, Vec<Signal>>,
-    /// Absent where gstop cannot tell.
+    /// Absent if there was no stop, or gstop could not watch it.
     pub requests: Option<Requests>,
     /// Whether gstop has warned of a restarter.
     pub may_restart: bool,
@@ -115,6 +128,7 @@ pub struct Report {
     pub any_shows_more: bool,
     /// The processes that gstop gave up reading.
     pub unresponsive: Vec<Arc<Process>>,
+    pub diagnoses: Vec<Diagnosis>,
 }
 
 impl Report {

@@ -92,6 +92,7 @@ mod tests {
                     (
                         1,
                         Some(Exchange {
+                            is_reset: false,
                             bytes_sent,
                             bytes_received,
                             since_sent: since(sent_at),

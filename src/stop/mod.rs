@@ -187,7 +187,7 @@ impl<'a> Stop<'a> {
         let actions = self.schedule.step(&seen, now);
         self.last_step = now;
         for &(id, action) in &actions {
-            if self.perform(id, action, now) == Err(Errno::EPERM) {
+            if self.perform(id, action) == Err(Errno::EPERM) {
                 self.denied.insert(id);
                 self.max_pause = Duration::ZERO;
             }
@@ -195,7 +195,7 @@ impl<'a> Stop<'a> {
         !actions.is_empty()
     }
 
-    fn perform(&mut self, id: Identity, action: Action, now: Duration) -> nix::Result<()> {
+    fn perform(&mut self, id: Identity, action: Action) -> nix::Result<()> {
         let recipient = self.recipients.get_mut(&id).ok_or(Errno::ESRCH)?;
         if matches!(action, Action::Ask(_) | Action::Kill) && recipient.has_changed() {
             self.release(id);
@@ -203,9 +203,7 @@ impl<'a> Stop<'a> {
         }
         let step = match action {
             Action::Ask(signal) => recipient.ask(signal)?,
-            Action::GiveNotice => Step::TimeoutIsNear {
-                left: self.policy.timeout.saturating_sub(now),
-            },
+            Action::GiveNotice => Step::TimeoutIsNear,
             Action::Kill => recipient.send(Signal::SIGKILL).map(|()| Step::Killed)?,
             Action::Conclude(fate) => Step::Concluded(fate),
         };
@@ -380,7 +378,7 @@ mod tests {
             settings.policy,
             &emit,
         );
-        stop.perform(id, Action::Kill, Duration::ZERO).unwrap();
+        stop.perform(id, Action::Kill).unwrap();
         job.kill().unwrap();
         job.wait().unwrap();
         assert!(stop.plans()[0].target(id).is_none());

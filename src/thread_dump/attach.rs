@@ -1,210 +1,285 @@
 //! HotSpot's attach protocol: a trigger file and SIGQUIT make the JVM open a socket for commands.
 
+use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
-use std::{fs, thread};
 
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, open, openat};
 use nix::sys::signal::Signal;
-use nix::sys::stat::Mode;
+use nix::sys::stat::{Mode, mkdirat};
 use nix::unistd::{UnlinkatFlags, unlinkat};
 
 use super::{Attempt, threads};
 use crate::model::{Pid, Process};
 use crate::report::Finding;
-use crate::sys::{self, Handle, Status};
+use crate::sys::{self, Handle, Status, interrupts};
 
 const MAX_DUMP_SIZE: u64 = 64 << 20;
 const PERIOD: Duration = Duration::from_millis(10);
+/// The least time that a JVM gets for one dump, if it lives that long.
+pub const PATIENCE: Duration = Duration::from_secs(2);
 /// Makes a dump list the owners of `ReentrantLock`s, for which the JVM pauses and walks its heap.
 const WITH_LOCKS: &str = "-l";
+/// The counter whose first character says whether attaching is on.
+const CAPABILITIES: &[u8] = b"sun.rt.jvmCapabilities\0";
+/// The options that name a file with more options.
+const INDIRECT_OPTIONS: &[&str] = &["@", "-XX:Flags=", "-XX:VMOptionsFile="];
 
-struct Jvm<'a> {
+/// A JVM that can be asked for its threads.
+pub struct Jvm {
     pid: Pid,
     status: Status,
     handle: Handle,
+    /// Its own `/tmp`, which a container or `PrivateTmp` makes differ from gstop's.
+    tmp: Option<OwnedFd>,
+    /// Absent if that cannot be told.
+    allows_attach: Option<bool>,
+    has_stray_trigger: bool,
     deadline: Instant,
-    is_over: &'a AtomicBool,
+    pub quits_sent: usize,
 }
 
-/// Asks a JVM for its threads, and returns once `is_over` is set.
-///
-/// It takes on the JVM's user for good, so it needs a thread of its own.
-pub fn thread_dump(process: &Process, left: Duration, is_over: &AtomicBool) -> Attempt {
-    let (pid, deadline) = (process.id.pid, Instant::now() + left);
-    let handle = Handle::open(process.id);
-    if !is_hotspot(pid) {
-        return Err(Finding::NotHotSpot);
-    }
-    let jvm = Jvm {
-        pid,
-        status: sys::status(pid).ok_or(Finding::NoAnswer)?,
-        handle,
-        deadline,
-        is_over,
-    };
-    if process
-        .all_jvm_options()
-        .any(|option| option == "-XX:+DisableAttachMechanism")
-    {
-        return Err(jvm.print_dump(true));
-    }
-    let is_triggered = jvm.has_trigger();
-    match jvm.enter_tmp() {
-        Ok(folder) => jvm.attach(&folder, is_triggered),
-        Err(_) => Err(jvm.print_dump(!is_triggered)),
-    }
-}
-
-/// OpenJ9 has a libjvm.so too, but answers SIGQUIT with a file in its working folder.
-fn is_hotspot(pid: Pid) -> bool {
-    let files = sys::mapped_files(pid);
-    files.contains("libjvm.so") && !files.iter().any(|file| file.starts_with("libj9vm"))
-}
-
-impl Jvm<'_> {
-    /// Opens the JVM's own `/tmp`, which a container or `PrivateTmp` makes differ from gstop's.
-    fn enter_tmp(&self) -> io::Result<OwnedFd> {
-        let flags = OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
-        let folder = open(
-            format!("/proc/{}/root/tmp", self.pid).as_str(),
-            flags,
-            Mode::empty(),
-        )?;
-        // JDK 8 trusts only its own user. As that user, gstop can do no more here than the JVM.
-        sys::act_as(self.status.user.as_raw(), self.status.group)?;
-        Ok(folder)
-    }
-
-    fn attach(&self, folder: &OwnedFd, is_triggered: bool) -> Attempt {
-        let stream = match self.connect(folder) {
-            Some(stream) => stream,
-            None => self.open_socket(folder, is_triggered)?,
+impl Jvm {
+    /// The calling thread takes on the JVM's user for good, so this needs one of its own.
+    pub fn open(process: &Process) -> Result<Self, Finding> {
+        let (pid, handle) = (process.id.pid, Handle::open(process.id));
+        let files = sys::mapped_files(pid);
+        // OpenJ9 has a libjvm.so too, but answers SIGQUIT with a file in its working folder.
+        if !files.contains("libjvm.so") || files.iter().any(|file| file.starts_with("libj9vm")) {
+            return Err(Finding::NotHotSpot);
+        }
+        let status = sys::status(pid).ok_or(Finding::NoAnswer)?;
+        let inner_pid = status.inner_pid.to_string();
+        let triggers =
+            ["cwd", "root/tmp"].map(|place| format!("/proc/{pid}/{place}/.attach_pid{inner_pid}"));
+        let mut jvm = Self {
+            has_stray_trigger: triggers
+                .iter()
+                .any(|path| fs::symlink_metadata(path).is_ok()),
+            tmp: enter_tmp(pid, &status).ok(),
+            pid,
+            status,
+            handle,
+            allows_attach: None,
+            deadline: Instant::now(),
+            quits_sent: 0,
         };
-        let attempt = self
-            .request(stream, "")
-            .map(|dump| self.add_locks(folder, dump));
-        // A killed JVM leaves its socket behind. One that lives on needs it, and removes it itself.
-        while !self.is_over.load(Ordering::SeqCst) {
-            thread::sleep(PERIOD);
-        }
-        if self.connect(folder).is_none() {
-            let _ = unlinkat(
-                folder,
-                self.socket_name().as_str(),
-                UnlinkatFlags::NoRemoveDir,
-            );
-        }
-        attempt.map_err(|_| Finding::NoAnswer)
+        let counters = files.contains(&inner_pid).then(|| {
+            jvm.read(&format!("hsperfdata_{}/{inner_pid}", process.user.name))
+                .ok()
+        });
+        jvm.allows_attach = counters
+            .flatten()
+            .as_deref()
+            .and_then(allows_attach_by_counters)
+            .or_else(|| allows_attach_by_options(process));
+        Ok(jvm)
     }
 
-    fn open_socket(&self, folder: &OwnedFd, is_triggered: bool) -> Result<UnixStream, Finding> {
-        let flags = OFlag::O_CREAT | OFlag::O_EXCL | OFlag::O_CLOEXEC;
-        let is_own_trigger =
-            match openat(folder, self.trigger_name().as_str(), flags, Mode::S_IRUSR) {
-                Ok(_) => true,
-                // One that an earlier tool has left behind serves as well.
-                Err(Errno::EEXIST) => false,
-                Err(_) => return Err(self.print_dump(!is_triggered)),
-            };
-        let stream = self
-            .quit()
-            .and_then(|()| self.poll(|| self.connect(folder)).ok_or(Finding::NoAnswer));
-        if is_own_trigger {
-            let _ = unlinkat(
-                folder,
-                self.trigger_name().as_str(),
-                UnlinkatFlags::NoRemoveDir,
-            );
+    /// A dump that cannot show in the JVM's log, and that pauses it as little as may be.
+    pub fn quiet_dump(&mut self) -> Option<String> {
+        self.deadline = Instant::now() + PATIENCE;
+        if self.connect().is_none() && (self.allows_attach != Some(true) || self.has_stray_trigger)
+        {
+            return None;
         }
-        stream
+        self.open_socket().ok()?.ok()?;
+        Some(self.with_virtual_threads(self.request("threaddump", "").ok()?))
     }
 
-    /// Replaces the dump by one with the owners of locks, if it needs them and there is time.
-    fn add_locks(&self, folder: &OwnedFd, dump: String) -> String {
-        if !threads::parse(&dump)
+    /// The best that can be had of a JVM that is still there at the timeout.
+    pub fn last_dump(&mut self) -> Attempt {
+        self.deadline = Instant::now() + PATIENCE;
+        if self.allows_attach == Some(false) {
+            return Err(self.print_dump(true));
+        }
+        match self.open_socket() {
+            Ok(opened) => opened?,
+            Err(_) => return Err(self.print_dump(!self.has_stray_trigger)),
+        }
+        let mut dump = self
+            .request("threaddump", "")
+            .map_err(|_| Finding::NoAnswer)?;
+        if threads::parse(&dump)
             .iter()
             .any(threads::Thread::is_parked_on_lock)
         {
+            dump = self.request("threaddump", WITH_LOCKS).unwrap_or(dump);
+        }
+        Ok(self.with_virtual_threads(dump))
+    }
+
+    /// A killed JVM leaves its socket behind. One that lives on needs it, and removes it itself.
+    pub fn tidy(&self) {
+        if self.connect().is_none() {
+            self.remove(&self.socket_name(), UnlinkatFlags::NoRemoveDir);
+        }
+    }
+
+    /// The outer error means that there is no trigger, and that nothing was sent.
+    fn open_socket(&mut self) -> nix::Result<Result<(), Finding>> {
+        if self.connect().is_some() {
+            return Ok(Ok(()));
+        }
+        let (tmp, trigger) = (
+            self.tmp.as_ref().ok_or(Errno::ENOENT)?,
+            format!(".attach_pid{}", self.status.inner_pid),
+        );
+        let flags = OFlag::O_CREAT | OFlag::O_EXCL | OFlag::O_CLOEXEC;
+        let is_own_trigger = match openat(tmp, trigger.as_str(), flags, Mode::S_IRUSR) {
+            // One that an earlier tool has left behind serves as well.
+            Err(Errno::EEXIST) => false,
+            made => made.map(|_| true)?,
+        };
+        let opened = self
+            .quit()
+            .and_then(|()| match self.poll(|| self.connect().is_some()) {
+                true => Ok(()),
+                false if self.allows_attach.is_none() => Err(Finding::PerhapsInOwnLog),
+                false => Err(Finding::NoAnswer),
+            });
+        if is_own_trigger {
+            self.remove(&trigger, UnlinkatFlags::NoRemoveDir);
+        }
+        Ok(opened)
+    }
+
+    /// Adds the dump that has the stacks of virtual threads, which the JVM only writes to a file.
+    fn with_virtual_threads(&self, dump: String) -> String {
+        let folder = format!(".gstop_pid{}_{}", self.status.inner_pid, Pid::this());
+        let make_folder = |tmp| mkdirat(tmp, folder.as_str(), Mode::S_IRWXU).is_ok();
+        if !self.tmp.as_ref().is_some_and(make_folder) {
             return dump;
         }
-        self.connect(folder)
-            .and_then(|stream| self.request(stream, WITH_LOCKS).ok())
-            .unwrap_or(dump)
+        let file = format!("{folder}/threads");
+        let written = self.request("jcmd", &format!("Thread.dump_to_file /tmp/{file}"));
+        let more = written.and_then(|_| self.read(&file)).unwrap_or_default();
+        self.remove(&file, UnlinkatFlags::NoRemoveDir);
+        self.remove(&folder, UnlinkatFlags::RemoveDir);
+        let more = String::from_utf8_lossy(&more);
+        // Before JDK 21 the command is unknown, and there is no file.
+        if threads::parse_virtual(&more).is_empty() {
+            dump
+        } else {
+            dump + &more
+        }
     }
 
     /// Sends SIGQUIT alone. With a trigger file about, the JVM would take it for an attach instead.
-    fn print_dump(&self, will_print: bool) -> Finding {
+    fn print_dump(&mut self, will_print: bool) -> Finding {
         if let Err(finding) = self.quit() {
             return finding;
         }
-        let taken = self
-            .poll(|| (!sys::status(self.pid)?.signals.has_pending(Signal::SIGQUIT)).then_some(()));
-        if will_print && taken.is_some() {
+        let is_taken = self.poll(|| {
+            sys::status(self.pid).is_some_and(|status| !status.signals.has_pending(Signal::SIGQUIT))
+        });
+        if will_print && is_taken {
             Finding::InOwnLog
         } else {
             Finding::NoAnswer
         }
     }
 
-    fn quit(&self) -> Result<(), Finding> {
+    fn quit(&mut self) -> Result<(), Finding> {
         if !self.status.signals.catches(Signal::SIGQUIT) {
             return Err(Finding::Unsafe);
         }
         self.handle
             .signal(Signal::SIGQUIT)
-            .map_err(|_| Finding::NoAnswer)
+            .map_err(|_| Finding::NoAnswer)?;
+        self.quits_sent += 1;
+        Ok(())
     }
 
-    /// Tries until there is a result, or no more time.
-    fn poll<T>(&self, attempt: impl Fn() -> Option<T>) -> Option<T> {
-        while Instant::now() < self.deadline && !self.is_over.load(Ordering::SeqCst) {
-            thread::sleep(PERIOD);
-            if let Some(result) = attempt() {
-                return Some(result);
+    /// Tries until it succeeds, the JVM exits, or there is no more time.
+    fn poll(&self, attempt: impl Fn() -> bool) -> bool {
+        while Instant::now() < self.deadline
+            && interrupts::received().is_none()
+            && sys::wait(&[&self.handle], PERIOD).is_empty()
+        {
+            if attempt() {
+                return true;
             }
         }
-        None
+        false
     }
 
-    fn request(&self, mut stream: UnixStream, option: &str) -> io::Result<String> {
+    fn request(&self, command: &str, argument: &str) -> io::Result<String> {
+        let mut stream = self.connect().ok_or(io::ErrorKind::NotConnected)?;
         stream.set_read_timeout(Some(
             self.deadline.saturating_duration_since(Instant::now()),
         ))?;
         // The protocol's version, the command, and its three arguments.
-        stream.write_all(
-            ["1", "threaddump", option, "", "", ""]
-                .join("\0")
-                .as_bytes(),
-        )?;
-        let mut answer = Vec::new();
-        stream.take(MAX_DUMP_SIZE).read_to_end(&mut answer)?;
-        let dump = answer
+        stream.write_all(["1", command, argument, "", "", ""].join("\0").as_bytes())?;
+        let answer = read_bounded(stream)?;
+        let text = answer
             .strip_prefix(b"0\n")
             .ok_or(io::ErrorKind::InvalidData)?;
-        Ok(String::from_utf8_lossy(dump).into_owned())
+        Ok(String::from_utf8_lossy(text).into_owned())
     }
 
-    fn connect(&self, folder: &OwnedFd) -> Option<UnixStream> {
-        sys::connect_to(folder, &self.socket_name(), self.pid).ok()
+    fn connect(&self) -> Option<UnixStream> {
+        sys::connect_to(self.tmp.as_ref()?, &self.socket_name(), self.pid).ok()
     }
 
-    /// Whether a trigger file lies in either place where the JVM looks for one.
-    fn has_trigger(&self) -> bool {
-        let paths = ["cwd", "root/tmp"]
-            .map(|place| format!("/proc/{}/{place}/{}", self.pid, self.trigger_name()));
-        paths.iter().any(|path| fs::symlink_metadata(path).is_ok())
+    fn read(&self, name: &str) -> io::Result<Vec<u8>> {
+        let flags = OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC;
+        read_bounded(File::from(openat(
+            self.tmp.as_ref().ok_or(Errno::ENOENT)?,
+            name,
+            flags,
+            Mode::empty(),
+        )?))
     }
 
-    fn trigger_name(&self) -> String {
-        format!(".attach_pid{}", self.status.inner_pid)
+    fn remove(&self, name: &str, kind: UnlinkatFlags) {
+        let _ = self.tmp.as_ref().map(|tmp| unlinkat(tmp, name, kind));
     }
 
     fn socket_name(&self) -> String {
         format!(".java_pid{}", self.status.inner_pid)
     }
+}
+
+fn enter_tmp(pid: Pid, status: &Status) -> io::Result<OwnedFd> {
+    let flags = OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
+    let folder = open(
+        format!("/proc/{pid}/root/tmp").as_str(),
+        flags,
+        Mode::empty(),
+    )?;
+    // JDK 8 trusts only its own user. As that user, gstop can do no more here than the JVM.
+    sys::act_as(status.user.as_raw(), status.group)?;
+    Ok(folder)
+}
+
+fn read_bounded(source: impl Read) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    source.take(MAX_DUMP_SIZE).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// The JVM's own word, from the file that `jstat` reads. Padding follows a counter's name.
+fn allows_attach_by_counters(counters: &[u8]) -> Option<bool> {
+    let value = &counters[memchr::memmem::find(counters, CAPABILITIES)? + CAPABILITIES.len()..];
+    Some(*value.iter().find(|&&byte| byte != 0)? == b'1')
+}
+
+fn allows_attach_by_options(process: &Process) -> Option<bool> {
+    let is_indirect = |option: &str| {
+        INDIRECT_OPTIONS
+            .iter()
+            .any(|start| option.starts_with(start))
+    };
+    if process
+        .all_jvm_options()
+        .any(|option| option == "-XX:+DisableAttachMechanism")
+    {
+        return Some(false);
+    }
+    // A launcher with a JVM inside has its options in a file of its own.
+    (!process.command.embeds_jvm && !process.all_jvm_options().any(is_indirect)).then_some(true)
 }

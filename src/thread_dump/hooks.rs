@@ -32,28 +32,33 @@ const DESTROYERS: &[&str] = &[
 
 /// What the dump shows of the shutdown.
 pub fn explain(dump: &str) -> Hang {
-    let threads = threads::parse(dump);
-    let Some(runner) = threads
-        .iter()
-        .position(|thread| thread.runs("ApplicationShutdownHooks.runHooks"))
-    else {
-        return Hang::NotShuttingDown;
+    let (threads, virtual_threads) = (threads::parse(dump), threads::parse_virtual(dump));
+    let Some(runner) = threads.iter().position(is_runner) else {
+        return Hang::NotShuttingDown(working(dump));
     };
     let hooks = find_hooks(&threads, runner);
-    let is_shutting_down = |thread: &Thread<'_>| {
-        std::ptr::eq(thread, &threads[runner])
-            || hooks.iter().any(|&hook| std::ptr::eq(hook, thread))
-    };
-    let others = threads
-        .iter()
-        .filter(|thread| !is_shutting_down(thread))
-        .collect::<Vec<_>>();
+    let is_hook = |thread: &Thread<'_>| hooks.iter().any(|&hook| std::ptr::eq(hook, thread));
+    let all = threads.iter().chain(&virtual_threads);
+    let others = Vec::from_iter(all.filter(|thread| !is_runner(thread) && !is_hook(thread)));
     Hang::Hooks(
         hooks
             .iter()
             .map(|hook| describe(hook, &others, &threads))
             .collect(),
     )
+}
+
+/// The threads of a dump that are in the application's code.
+pub fn working(dump: &str) -> Vec<Culprit> {
+    let (threads, virtual_threads) = (threads::parse(dump), threads::parse_virtual(dump));
+    workers(
+        &Vec::from_iter(threads.iter().chain(&virtual_threads)),
+        &threads,
+    )
+}
+
+fn is_runner(thread: &Thread<'_>) -> bool {
+    thread.runs("ApplicationShutdownHooks.runHooks")
 }
 
 /// A dump does not mark hooks. But it lists threads in the order of their start (JDK 8 in reverse),

@@ -1,4 +1,4 @@
-//! The thread dump of a JVM that is still there at the timeout.
+//! Thread dumps of a JVM that is slow to stop: while it has requests in flight, and at the timeout.
 //!
 //! It only listens to events and works on its own threads, so it cannot delay or change a stop.
 
@@ -11,14 +11,17 @@ use std::fs::{DirBuilder, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{self, Receiver};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
-use crate::model::{Identity, Process};
-use crate::report::{Diagnosis, Event, Fate, Finding, Step};
+use attach::Jvm;
+use nix::sys::signal::Signal;
+
+use crate::model::{Identity, Policy, Process};
+use crate::report::{Diagnosis, Event, Fate, Finding, Hang, Report, Step};
+use crate::sys::interrupts;
 
 /// How long the threads get to tidy up after the stop. One may hang on the target's file system.
 const TIDYING_TIME: Duration = Duration::from_millis(500);
@@ -29,93 +32,195 @@ type Attempt = Result<String, Finding>;
 /// The dumps of one run.
 pub struct Dumps {
     folder: Option<PathBuf>,
-    state: Mutex<State>,
-    is_over: Arc<AtomicBool>,
+    examiners: Mutex<BTreeMap<Identity, Examiner>>,
+}
+
+/// The thread that attaches to one JVM.
+struct Examiner {
+    jvm: Arc<Process>,
+    occasions: Sender<Occasion>,
+    results: Receiver<Results>,
+    has_reached_timeout: bool,
+}
+
+enum Occasion {
+    /// This long after the signal.
+    InFlight(Duration),
+    Timeout,
 }
 
 #[derive(Default)]
-struct State {
-    attempts: BTreeMap<Identity, Receiver<Attempt>>,
-    stuck: Vec<Arc<Process>>,
+struct Results {
+    /// The latest dump with requests in flight, and its time.
+    early: Option<(Duration, String)>,
+    last: Option<Attempt>,
+    quits_sent: usize,
 }
 
 impl Dumps {
-    /// With a folder, each dump is saved there too.
+    /// With a folder, each dump that is shown is saved there too.
     pub fn new(folder: Option<PathBuf>) -> Self {
         Self {
             folder,
-            state: Mutex::default(),
-            is_over: Arc::default(),
+            examiners: Mutex::default(),
         }
     }
 
-    /// Starts a dump when the timeout is near, and notes which JVMs reach it.
+    /// Starts the dumps that an event calls for, and notes which JVMs reach the timeout.
     pub fn observe(&self, event: &Event) {
-        let Event::Stopping { subject, step } = event else {
-            return;
+        let (jvm, occasion) = match event {
+            Event::StillServing { jvm, after } => (jvm, Some(Occasion::InFlight(*after))),
+            Event::Stopping { subject, step } if subject.process.command.runs_jvm() => match step {
+                Step::TimeoutIsNear => (&subject.process, Some(Occasion::Timeout)),
+                Step::Killed | Step::Concluded(Fate::TimedOut) => (&subject.process, None),
+                _ => return,
+            },
+            _ => return,
         };
-        let process = &subject.process;
-        if !process.command.runs_jvm() {
-            return;
+        let mut examiners = self.examiners.lock().unwrap();
+        let examiner = examiners
+            .entry(jvm.id)
+            .or_insert_with(|| Examiner::start(jvm));
+        match occasion {
+            Some(occasion) => _ = examiner.occasions.send(occasion),
+            None => examiner.has_reached_timeout = true,
         }
-        let mut state = self.state.lock().unwrap();
-        match *step {
-            Step::TimeoutIsNear { left } => {
-                _ = state.attempts.insert(process.id, self.start(process, left))
+    }
+
+    /// Adds to the report each SIGQUIT that was sent, and the dumps that explain a loss.
+    pub fn finish(&self, report: &mut Report, policy: Policy) {
+        let examiners = std::mem::take(&mut *self.examiners.lock().unwrap());
+        // Dropping the senders lets all the threads tidy up at once.
+        let ending = Vec::from_iter(
+            examiners
+                .into_values()
+                .map(|examiner| (examiner.jvm, examiner.results, examiner.has_reached_timeout)),
+        );
+        let began = Instant::now();
+        for (jvm, results, has_reached_timeout) in ending {
+            let results = receive(&results, began);
+            let mut has_dropped_early = false;
+            for port in &mut report.ports {
+                if let Some(signals) = port.signals.get_mut(&jvm.id) {
+                    let before_kill = signals
+                        .iter()
+                        .take_while(|&&signal| signal != Signal::SIGKILL)
+                        .count();
+                    signals.splice(
+                        before_kill..before_kill,
+                        vec![Signal::SIGQUIT; results.quits_sent],
+                    );
+                    let has_last_dump = matches!(results.last, Some(Ok(_)));
+                    has_dropped_early |= port.requests.is_some_and(|requests| {
+                        requests.cut > 0 && !(has_last_dump && requests.cut_after >= policy.timeout)
+                    });
+                }
             }
-            Step::Killed | Step::Concluded(Fate::TimedOut) => state.stuck.push(Arc::clone(process)),
-            _ => {}
+            let early = results
+                .early
+                .filter(|_| has_dropped_early)
+                .map(|(after, dump)| {
+                    self.dumped(
+                        &jvm,
+                        &dump,
+                        Hang::Requests {
+                            after,
+                            culprits: hooks::working(&dump),
+                        },
+                    )
+                });
+            let last = has_reached_timeout
+                .then(|| self.at_timeout(&jvm, results.last))
+                .flatten();
+            let findings = early.into_iter().chain(last);
+            report.diagnoses.extend(findings.map(|finding| Diagnosis {
+                jvm: Arc::clone(&jvm),
+                finding,
+            }));
         }
     }
 
-    /// A diagnosis for each JVM that reached the timeout. The dump of one that did not is dropped.
-    pub fn finish(&self) -> Vec<Diagnosis> {
-        self.is_over.store(true, Ordering::SeqCst);
-        let state = std::mem::take(&mut *self.state.lock().unwrap());
-        let limit = Instant::now() + TIDYING_TIME;
-        let mut attempts = BTreeMap::new();
-        for (id, receiver) in state.attempts {
-            let attempt = receiver.recv_timeout(limit.saturating_duration_since(Instant::now()));
-            attempts.insert(id, attempt.unwrap_or(Err(Finding::NoAnswer)));
-        }
-        let diagnoses = state.stuck.into_iter().filter_map(|jvm| {
-            let attempt = attempts.remove(&jvm.id).unwrap_or(Err(Finding::NoTime));
-            Some(Diagnosis {
-                finding: self.finding(&jvm, attempt)?,
-                jvm,
-            })
-        });
-        diagnoses.collect()
-    }
-
-    fn start(&self, jvm: &Arc<Process>, left: Duration) -> Receiver<Attempt> {
-        let (jvm, is_over) = (Arc::clone(jvm), Arc::clone(&self.is_over));
-        let (sender, receiver) = mpsc::channel();
-        let _ = thread::Builder::new()
-            .spawn(move || sender.send(attach::thread_dump(&jvm, left, &is_over)));
-        receiver
-    }
-
-    fn finding(&self, jvm: &Process, attempt: Attempt) -> Option<Finding> {
-        match attempt {
-            Ok(dump) => {
-                let saved = self
-                    .folder
-                    .as_deref()
-                    .map(|folder| save(&dump, jvm, folder));
-                Some(Finding::Dumped {
-                    hang: hooks::explain(&dump),
-                    saved,
-                })
-            }
+    fn at_timeout(&self, jvm: &Process, attempt: Option<Attempt>) -> Option<Finding> {
+        match attempt.unwrap_or(Err(Finding::NoTime)) {
+            Ok(dump) => Some(self.dumped(jvm, &dump, hooks::explain(&dump))),
             // These are news only to someone who asked for a file.
             Err(Finding::NotHotSpot | Finding::NoTime) if self.folder.is_none() => None,
             Err(finding) => Some(finding),
         }
     }
+
+    fn dumped(&self, jvm: &Process, dump: &str, hang: Hang) -> Finding {
+        let suffix = if matches!(hang, Hang::Requests { .. }) {
+            "-requests"
+        } else {
+            ""
+        };
+        let saved = self
+            .folder
+            .as_deref()
+            .map(|folder| save(dump, jvm, folder, suffix));
+        Finding::Dumped { hang, saved }
+    }
 }
 
-fn save(dump: &str, jvm: &Process, folder: &Path) -> io::Result<PathBuf> {
+impl Examiner {
+    fn start(jvm: &Arc<Process>) -> Self {
+        let ((occasions, inbox), (sender, results)) = (mpsc::channel(), mpsc::channel());
+        let process = Arc::clone(jvm);
+        let _ = thread::Builder::new().spawn(move || sender.send(examine(&process, inbox)));
+        Self {
+            jvm: Arc::clone(jvm),
+            occasions,
+            results,
+            has_reached_timeout: false,
+        }
+    }
+}
+
+/// Takes a dump on each occasion, until there are no more.
+fn examine(process: &Process, occasions: Receiver<Occasion>) -> Results {
+    let (mut results, mut jvm) = (Results::default(), None);
+    for occasion in occasions {
+        match (occasion, jvm.get_or_insert_with(|| Jvm::open(process))) {
+            (Occasion::InFlight(after), Ok(jvm)) if results.last.is_none() => {
+                results.early = jvm.quiet_dump().map(|dump| (after, dump)).or(results.early);
+            }
+            (Occasion::InFlight(_), _) => {}
+            (Occasion::Timeout, Ok(jvm)) => results.last = Some(jvm.last_dump()),
+            (Occasion::Timeout, Err(finding)) => {
+                results.last = Some(Err(std::mem::replace(finding, Finding::NoAnswer)))
+            }
+        }
+    }
+    if let Some(Ok(jvm)) = jvm {
+        jvm.tidy();
+        results.quits_sent = jvm.quits_sent;
+    }
+    results
+}
+
+/// A JVM that lives on may still be answering. After an interrupt that is not waited for.
+fn receive(results: &Receiver<Results>, began: Instant) -> Results {
+    loop {
+        let patience = if interrupts::received().is_some() {
+            Duration::ZERO
+        } else {
+            attach::PATIENCE
+        };
+        match results.recv_timeout(TIDYING_TIME / 10) {
+            Ok(results) => return results,
+            Err(RecvTimeoutError::Timeout) if began.elapsed() < patience + TIDYING_TIME => {}
+            Err(_) => {
+                return Results {
+                    last: Some(Err(Finding::NoAnswer)),
+                    ..Results::default()
+                };
+            }
+        }
+    }
+}
+
+fn save(dump: &str, jvm: &Process, folder: &Path, suffix: &str) -> io::Result<PathBuf> {
     DirBuilder::new()
         .recursive(true)
         .mode(0o700)
@@ -123,7 +228,7 @@ fn save(dump: &str, jvm: &Process, folder: &Path) -> io::Result<PathBuf> {
     let time = humantime::format_rfc3339_seconds(SystemTime::now())
         .to_string()
         .replace(['-', ':'], "");
-    let path = folder.join(format!("gstop-{}-{time}.txt", jvm.id.pid));
+    let path = folder.join(format!("gstop-{}-{time}{suffix}.txt", jvm.id.pid));
     // `create_new` also refuses a link planted under that name.
     let mut file = OpenOptions::new()
         .write(true)

@@ -100,3 +100,26 @@ fn parse_header(header: &str) -> Thread<'_> {
         ..Thread::default()
     }
 }
+
+/// The virtual threads in the text of `Thread.dump_to_file`, where `#31 "" virtual` starts one.
+pub fn parse_virtual(dump: &str) -> Vec<Thread<'_>> {
+    let threads = dump.split("\n#").skip(1).filter_map(|block| {
+        let (header, stack) = block.split_once('\n')?;
+        let (name, _) = header.split_once('"')?.1.rsplit_once("\" virtual")?;
+        let lines = stack
+            .lines()
+            .map(|line| line.trim().trim_start_matches("at "));
+        let frames = lines.filter(|line| {
+            line.ends_with(')') && !line.starts_with('-') && !line.contains("$$Lambda")
+        });
+        Some(Thread {
+            name: if name.is_empty() { "virtual" } else { name },
+            // A frame starts with its module or class loader there.
+            frames: frames
+                .filter_map(|frame| frame.rsplit('/').next())
+                .collect(),
+            ..Thread::default()
+        })
+    });
+    threads.collect()
+}

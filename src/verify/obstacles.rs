@@ -13,12 +13,15 @@ use crate::report::{Failure, Fate, PortReport, Remedy};
 /// The targets that a stop has left alive.
 pub fn survivors(report: &PortReport) -> Vec<Failure> {
     let is_denied = |id: Identity| report.fates.get(&id) == Some(&Fate::Denied);
+    let possible = &report.plan.possible_services;
+    let is_unproven = |id: Identity| possible.iter().any(|possible| possible.process.id == id);
     let failures = report.plan.targets().filter_map(|target| {
         let process = Arc::clone(&target.process);
         match report.fates.get(&process.id) {
             Some(Fate::Exited { .. } | Fate::Killed { .. }) => None,
             Some(Fate::Denied) if target.role != Role::Root && is_denied(target.root()) => None,
             Some(Fate::Denied) => Some(Failure::Denied(process)),
+            Some(Fate::TimedOut) if is_unproven(process.id) => Some(Failure::StillClosing(process)),
             Some(Fate::TimedOut) => Some(Failure::TimedOut(process)),
             Some(Fate::SurvivedKill) => Some(Failure::SurvivedKill(process)),
             None => Some(Failure::Interrupted(Some(process))),

@@ -151,11 +151,7 @@ pub fn many_ports(bench: &mut Bench, host: &Host) {
 
 /// "Nothing runs", among 50 idle JVMs that are set to other ports.
 pub fn nothing_runs(bench: &mut Bench) {
-    let folder = Folder::new();
-    succeed(&mut command(
-        "javac",
-        format!("-d {} {ROOT}/tests/spring/Plain.java", folder.path("")),
-    ));
+    let folder = plain_class();
     let start = |port: u16| {
         let options = format!("-Dserver.port={port}");
         with_variable(
@@ -184,6 +180,52 @@ pub fn nothing_runs(bench: &mut Bench) {
         &[("pgrep", pgrep)],
         None,
     );
+}
+
+/// What the dump at 5 s costs a healthy drain of 6.5 s, in a JVM with 200 threads.
+pub fn early_dumps(bench: &mut Bench) {
+    let (folder, port) = (plain_class(), Port::claim(PORT).unwrap());
+    bench.rounds = 3;
+    for java in javas() {
+        let lines = ["kill", "gstop"].map(str::to_owned);
+        let [alone, dumped] = bench.medians(lines, |_, line| {
+            let arguments = format!("-Dserver.port={PORT} -cp {} Plain slow", folder.path(""));
+            let jvm = Started::new(&mut command(&java, arguments)).ready(1);
+            let request = port.requests_in_flight(&jvm, "/", 1).remove(0);
+            if line == "kill" {
+                jvm.signal(Signal::SIGTERM);
+            } else {
+                assert!(timed(&format!("gstop --json {PORT}")).1.contains("SIGQUIT"));
+            }
+            assert_eq!(request.status(), Some(200));
+            let log = jvm.finish().stdout;
+            let pause = log
+                .split_once("longest pause ")
+                .unwrap()
+                .1
+                .split(' ')
+                .next()
+                .unwrap();
+            pause.parse::<f64>().unwrap() / 1000.0
+        });
+        let measure = format!(
+            "JDK {}: longest pause, against {alone:.1} ms after `kill`",
+            major_version(&java)
+        );
+        bench.under(&measure, dumped, 100.0, "ms");
+    }
+}
+
+fn plain_class() -> Folder {
+    let folder = Folder::new();
+    succeed(&mut command(
+        "javac",
+        format!(
+            "--release 8 -d {} {ROOT}/tests/spring/Plain.java",
+            folder.path("")
+        ),
+    ));
+    folder
 }
 
 pub fn memory(bench: &mut Bench, measure: &str) -> String {

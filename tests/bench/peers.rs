@@ -76,7 +76,7 @@ const HOSTS: [(Shape, Goals); 4] = [
     ),
 ];
 /// The parts that run on the quiet host, and have it to themselves.
-const EXTRAS: [&str; 5] = ["jvms", "requests", "wait", "servers", "deadline"];
+const EXTRAS: [&str; 6] = ["jvms", "requests", "wait", "servers", "deadline", "dumps"];
 
 fn main() -> ExitCode {
     // Words after `cargo bench --` choose hosts and extras.
@@ -141,6 +141,7 @@ fn measure(name: &str) -> bool {
         "requests" => jobs::memory_with_requests(&mut bench),
         #[cfg(target_os = "linux")]
         "servers" => servers::beside_their_own_stop(&mut bench),
+        "dumps" => jobs::early_dumps(&mut bench),
         "deadline" => jobs::deadline(&mut bench, &host),
         "wait" => jobs::waiting(&mut bench, &host),
         _ => {

@@ -79,7 +79,8 @@ fn a_jvm_that_is_shutting_down_is_waited_for_and_never_signalled() {
         .prints("already shutting down");
     gstop(format!("-t 0.3 --dump {} {port}", folder.path("dumps")))
         .exits(3)
-        .says("still runs");
+        .says("may not kill it")
+        .says(format!("`gstop --pid {} ", jvm.pid()));
     jvm.assert_untouched();
     let waiting = start_gstop(&port);
     waiting.until_says("already shutting down", 1);

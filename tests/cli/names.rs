@@ -87,7 +87,7 @@ fn without_a_port_the_requests_on_the_programs_own_ports_are_counted() {
     let _queued = port.request("/").unwrap();
     gstop(format!("--name orders{port}"))
         .exits(0)
-        .says("1 request went unanswered");
+        .says("1 request was dropped");
 }
 
 #[test]

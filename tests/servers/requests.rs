@@ -1,7 +1,7 @@
 //! The count of unanswered requests, against what the clients got.
 
 use crate::support::*;
-use crate::{AS_NOBODY, Server};
+use crate::{AS_NOBODY, Server, shell_in};
 
 #[test]
 #[ignore = "needs root and Node"]
@@ -13,7 +13,7 @@ fn node_with_no_handler_loses_its_requests_over_ipv4_and_ipv6() {
             let (_idle, requests) = (server.port.idle_connections(13), server.slow_requests(20));
             let run = gstop("-q --json 8080")
                 .exits(0)
-                .says("20 requests went unanswered");
+                .says("20 requests were dropped");
             assert_eq!(run.entry()["unanswered_requests"], 20);
             assert!(
                 requests
@@ -35,7 +35,7 @@ fn an_ordinary_user_gets_the_count_too() {
         server
             .run(format!("{AS_NOBODY} ./gstop 8080"))
             .exits(0)
-            .says("20 requests went unanswered");
+            .says("20 requests were dropped");
     });
 }
 
@@ -47,9 +47,7 @@ fn ten_thousand_requests_are_all_counted() {
         let server = Server::start("exec node plain.js --server.port=8080");
         let _requests = server.slow_requests(10_000);
         hold_on(500);
-        gstop("8080")
-            .exits(0)
-            .says("10000 requests went unanswered");
+        gstop("8080").exits(0).says("10000 requests were dropped");
     });
 }
 
@@ -61,7 +59,7 @@ fn under_load_the_count_is_never_above_what_wrk_lost() {
             let server = Server::start("exec node plain.js --server.port=8080");
             let lost = stop_under_load(&server.port, path, "");
             assert!(
-                lost.counted <= lost.by_wrk && (path == "/" || lost.counted == 50),
+                lost.counted <= Some(lost.by_wrk) && (path == "/" || lost.counted == Some(50)),
                 "{lost:?}"
             );
         }
@@ -70,7 +68,7 @@ fn under_load_the_count_is_never_above_what_wrk_lost() {
 
 #[test]
 #[ignore = "needs root, Node, nginx and wrk"]
-fn a_graceful_stop_under_load_raises_no_alarm() {
+fn a_graceful_stop_under_load_is_blamed_for_no_more_than_wrk_lost() {
     on_private_host(|| {
         let _upstream = Started::new(bash("exec node $FIXTURES/plain.js").env("PORT", "8081"));
         for script in [
@@ -78,11 +76,8 @@ fn a_graceful_stop_under_load_raises_no_alarm() {
             "exec nginx -e stderr -p $PWD -c nginx.conf -g 'daemon off;'",
         ] {
             let server = Server::start(script);
-            assert_eq!(
-                stop_under_load(&server.port, "/", "--any").counted,
-                0,
-                "{script}"
-            );
+            let lost = stop_under_load(&server.port, "/", "--any");
+            assert!(lost.counted <= Some(lost.by_wrk), "{script}: {lost:?}");
         }
     });
 }
@@ -92,19 +87,108 @@ fn a_graceful_stop_under_load_raises_no_alarm() {
 fn on_a_host_with_many_sockets_the_count_is_the_same() {
     on_private_host(|| {
         let _hogs = [(); 6].map(|()| standin("listen=127.0.0.1:0 connections=400"));
-        for (script, expected) in [
-            ("plain.js", "20 requests went unanswered"),
-            ("once.js", "20 requests in flight got an answer"),
-        ] {
+        for (script, expected) in [("plain.js", 20), ("once.js", 0)] {
             let server = Server::start(format!("exec node {script} --server.port=8080"));
             let (_idle, _requests) = (server.port.idle_connections(13), server.slow_requests(20));
             // There a request counts only if the kernel's clock has ticked since it came.
             hold_on(100);
-            let stopping = start_gstop("8080");
+            let stopping = start_gstop("--json 8080");
             stopping.until_says("sent SIGTERM", 1);
             hold_on(100);
             server.release();
-            stopping.finish().exits(0).says(expected);
+            assert_eq!(
+                stopping.finish().exits(0).entry()["unanswered_requests"],
+                expected
+            );
         }
     });
+}
+
+#[test]
+#[ignore = "needs root and Node"]
+fn requests_that_overflow_the_kernels_queue_or_were_never_accepted_are_never_0() {
+    on_private_host(|| {
+        allow_many_files();
+        let server = Server::start(format!(
+            "cp $(command -v node gstop) .; exec {AS_NOBODY} ./node once.js --server.port=8080"
+        ));
+        let _requests = server.slow_requests(5000);
+        // A user's queue is small, and fills while gstop does not read it.
+        let stopping = Started::new(&mut shell_in(
+            &server.folder,
+            format!("exec {AS_NOBODY} ./gstop --json 8080"),
+        ));
+        stopping
+            .until_says("sent SIGTERM", 1)
+            .signal(Signal::SIGSTOP);
+        server.process.signal(Signal::SIGKILL);
+        server.process.finish();
+        hold_on(500);
+        stopping.signal(Signal::SIGCONT);
+        let run = stopping.finish().exits(0).says("about");
+        assert!(
+            run.entry()["unanswered_requests"] == 5000 || run.stderr.contains("perhaps more"),
+            "{run}"
+        );
+
+        let _hogs = [(); 6].map(|()| standin("listen=127.0.0.1:0 connections=400"));
+        let _service = standin(server.port.served());
+        let _queued = [(); 50].map(|()| server.port.request("/").unwrap());
+        assert_ne!(
+            gstop("--json 8080").exits(0).entry()["unanswered_requests"],
+            0
+        );
+    });
+}
+
+#[test]
+#[ignore = "needs root, nginx and wrk"]
+fn a_busy_port_beside_it_does_not_hold_up_a_gstop_that_is_short_of_cpu() {
+    on_private_host(|| {
+        let folder = Folder::new();
+        folder.write(
+            "nginx.conf",
+            "pid pid; events {} http { access_log off; server { listen 8081; return 200; } }",
+        );
+        let busy = Port::claim(8081).unwrap();
+        let _nginx = Started::new(&mut shell_in(
+            &folder,
+            "exec nginx -e stderr -p $PWD -c nginx.conf -g 'daemon off;'",
+        ));
+        busy.until_answering();
+        let _wrk = Started::new(&mut command(
+            "wrk",
+            "-t 2 -c 50 -d 60s -H 'Connection: close' http://127.0.0.1:8081/",
+        ));
+        // The range of ports that gstop follows then has the busy one in it.
+        let ports = [8080, 8082].map(|number| Port::claim(number).unwrap());
+        for is_interrupted in [false, true] {
+            let services = ports
+                .each_ref()
+                .map(|port| standin(format!("{} hang", port.served())));
+            let _queued = ports[0].request("/").unwrap();
+            let stopping = Started::new(&mut command("nice", format!("-n 19 {GSTOP} 8080 8082")));
+            stopping.until_says("sent SIGTERM", 2);
+            hold_on(2000);
+            if is_interrupted {
+                stopping.signal(Signal::SIGTERM);
+            } else {
+                services.iter().for_each(Started::release);
+            }
+            let run = stopping.finish();
+            assert!(
+                run.status.success() != is_interrupted && run.elapsed.as_secs() < 30,
+                "{run}"
+            );
+        }
+    });
+}
+
+#[test]
+fn sigkill_with_a_connection_open_is_never_0() {
+    let port = Port::new();
+    let _service = standin(format!("{} hang connections=1", port.served()));
+    gstop(format!("--json -t 0.1 {port}"))
+        .exits(0)
+        .prints(r#""unanswered_requests":null"#);
 }

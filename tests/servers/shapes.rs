@@ -22,7 +22,7 @@ fn a_node_cluster_drains_past_half_the_timeout() {
             let run = stopping
                 .finish()
                 .exits(0)
-                .says("15 requests in flight got an answer");
+                .prints(r#""unanswered_requests":0"#);
             assert_eq!(run.signalled(), [server.process.pid()]);
         }
     });

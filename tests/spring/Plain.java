@@ -24,6 +24,11 @@ public class Plain {
             new Thread(() -> audit(words.contains("lock")), "auditor").start();
             AUDITING.await();
         }
+        for (int count = words.contains("slow") ? 200 : 0; count > 0; count--) {
+            Thread idle = new Thread(() -> LockSupport.parkNanos(Long.MAX_VALUE));
+            idle.setDaemon(true);
+            idle.start();
+        }
         if (words.contains("exhaust")) {
             exhaustHeap();
         }
@@ -35,10 +40,22 @@ public class Plain {
             client.getInputStream().read(new byte[1024]);
             System.out.println("request began");
             STOPPING.await();
-            Thread.sleep(300);
+            work(words.contains("slow") ? 6500 : 300);
             client.getOutputStream().write("HTTP/1.0 200 OK\r\n\r\n".getBytes());
         }
         ANSWERED.countDown();
+    }
+
+    /** Works for this long, and tells for how long the JVM paused it at most. */
+    private static void work(long milliseconds) throws InterruptedException {
+        long began = System.nanoTime(), last = began, longest = 0;
+        while (last - began < milliseconds * 1_000_000) {
+            Thread.sleep(1);
+            long now = System.nanoTime();
+            longest = Math.max(longest, now - last);
+            last = now;
+        }
+        System.out.println("longest pause " + longest / 1000 + " us");
     }
 
     /** Takes what the hook needs, and never lets go. */

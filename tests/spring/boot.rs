@@ -31,7 +31,7 @@ fn loses_no_request(server: &str, boot: &str, name: &str, newcomer: &str) {
     gstop(format!("--timeout 0 {}", app.port))
         .exits(0)
         .says("SIGKILL")
-        .says("50 requests went unanswered")
+        .says("50 requests were dropped")
         .says("raise --timeout");
     app.folder.write("release", "");
     assert!(

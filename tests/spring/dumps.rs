@@ -1,33 +1,12 @@
-//! Thread dumps, on every JDK in /usr/lib/jvm and in the colon-separated `GSTOP_TEST_JDKS`.
+//! Thread dumps, on every JDK .
 
-use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::path::PathBuf;
+
 use std::process::Command;
 
 use crate::support::*;
-
-fn javas() -> BTreeSet<String> {
-    let installed = fs::read_dir("/usr/lib/jvm")
-        .into_iter()
-        .flatten()
-        .map(|entry| entry.unwrap().path());
-    let extra = std::env::var("GSTOP_TEST_JDKS").unwrap_or_default();
-    let extra = extra.split_terminator(':').map(|home| {
-        PathBuf::from(home)
-            .join("bin/java")
-            .canonicalize()
-            .expect(home)
-    });
-    let javas = installed
-        .filter_map(|home| home.join("bin/java").canonicalize().ok())
-        .chain(extra);
-    let javas = BTreeSet::from_iter(javas.map(|java| java.display().to_string()));
-    assert!(!javas.is_empty(), "no JDK found");
-    javas
-}
 
 struct Plain {
     jvm: Started,
@@ -300,10 +279,80 @@ fn with_the_heap_exhausted_a_dump_is_said_to_be_in_the_log_only_if_it_is() {
             let run = app.kill("");
             println!("{java} {options}: {}", run.stderr.lines().last().unwrap());
             assert_eq!(
-                run.stderr.contains("own log"),
+                run.stderr.contains("look for the thread dump"),
                 app.jvm.stdout().contains("Full thread dump"),
                 "{java} {options}: {run}"
             );
         }
+    }
+}
+
+#[test]
+#[ignore = "needs Java"]
+fn the_early_dump_of_a_slow_but_clean_drain_shows_only_in_the_list_of_signals() {
+    let apps = Vec::from_iter(javas().iter().map(|java| {
+        (
+            Plain::with(java, "", "slow", |_| {}),
+            ["SIGTERM", "SIGQUIT"].to_vec(),
+        )
+    }));
+    let folder = Folder::new();
+    let hidden = format!(
+        "@{}",
+        folder.write("options", "-XX:+DisableAttachMechanism")
+    );
+    let refusing = [hidden.clone(), format!("-XX:-UsePerfData {hidden}")].map(|options| {
+        (
+            Plain::with("java", &options, "slow", |_| {}),
+            vec!["SIGTERM"],
+        )
+    });
+    let stops = Vec::from_iter(apps.into_iter().chain(refusing).map(|(app, signals)| {
+        let request = app.port.request("/").unwrap();
+        app.jvm.until_says("request began", 1);
+        (
+            start_gstop(format!(
+                "--json --dump {} {}",
+                folder.path("dumps"),
+                app.port
+            )),
+            app,
+            request,
+            signals,
+        )
+    }));
+    for (stopping, app, request, signals) in stops {
+        let run = stopping.finish().exits(0).never_says("warning");
+        assert_eq!(
+            run.entry()["processes"][0]["signals"],
+            serde_json::json!(signals),
+            "{run}"
+        );
+        assert_eq!(request.status(), Some(200));
+        assert!(!app.jvm.output().contains("Full thread dump"));
+        assert!(
+            !fs::exists(app.in_tmp(".attach_pid")).unwrap()
+                && !fs::exists(app.in_tmp(".java_pid")).unwrap()
+        );
+    }
+    assert!(!fs::exists(folder.path("dumps")).unwrap());
+}
+
+#[test]
+#[ignore = "needs Java"]
+fn attaching_that_an_argfile_turns_off_is_not_taken_for_a_frozen_jvm() {
+    let folder = Folder::new();
+    let hidden = folder.write("options", "-XX:+DisableAttachMechanism");
+    for options in ["", "-XX:-UsePerfData"] {
+        let app = Plain::new("java", &format!("{options} @{hidden}"));
+        let run = app
+            .kill("--json")
+            .says("in its own log")
+            .never_says("frozen");
+        assert_eq!(
+            run.entry()["processes"][0]["signals"],
+            serde_json::json!(["SIGTERM", "SIGQUIT", "SIGKILL"])
+        );
+        assert!(app.jvm.stdout().contains("Plain.drain"));
     }
 }

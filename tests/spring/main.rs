@@ -9,5 +9,7 @@ mod app;
 mod boot;
 mod copies;
 mod dumps;
+mod hangs;
 mod losses;
+mod protocols;
 mod states;

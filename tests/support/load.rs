@@ -5,7 +5,7 @@ use super::{Port, Started, command, gstop, hold_on};
 /// How many requests a stop has lost.
 #[derive(Debug)]
 pub struct Lost {
-    pub counted: u64,
+    pub counted: Option<u64>,
     /// The connections that ended while wrk waited for an answer.
     pub by_wrk: u64,
 }
@@ -26,7 +26,7 @@ pub fn stop_under_load(port: &Port, path: &str, flags: &str) -> Lost {
         .split_once(", read ")
         .and_then(|(_, rest)| rest.split(',').next()?.parse().ok());
     let lost = Lost {
-        counted: run.entry()["unanswered_requests"].as_u64().unwrap(),
+        counted: run.entry()["unanswered_requests"].as_u64(),
         by_wrk: read_errors.unwrap_or(0),
     };
     println!("seen: {path} under load: {lost:?}");

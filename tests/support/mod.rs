@@ -5,6 +5,7 @@
 
 mod commands;
 mod folder;
+mod jdks;
 mod load;
 mod port;
 mod private_host;
@@ -21,6 +22,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 pub use commands::*;
 pub use folder::*;
+pub use jdks::*;
 pub use load::*;
 pub use nix::sys::signal::Signal;
 pub use port::*;

@@ -2,17 +2,20 @@
 
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, SocketAddr};
-use std::os::fd::OwnedFd;
+use std::ops::RangeInclusive;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::time::Duration;
 
+use nix::errno::Errno;
+use nix::libc::{self, BPF_ABS, BPF_H, BPF_JGE, BPF_JGT, BPF_JMP, BPF_LD, BPF_RET};
 use rustix::buffer::spare_capacity;
-use rustix::io::Errno;
 use rustix::net::netlink::{SOCK_DIAG, SocketAddrNetlink};
 use rustix::net::sockopt::{set_socket_recv_buffer_size, set_socket_recv_buffer_size_force};
 use rustix::net::{
     AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, bind, recv, send, socket_with,
 };
 
+use super::proc_files::to_errno;
 use super::tcp_row::{Filter, Row};
 use crate::model::{Exchange, Uid};
 use crate::sys::End;
@@ -100,28 +103,66 @@ pub fn dump<T>(filter: &Filter<'_>, keep: impl Fn(Row) -> Option<T>) -> io::Resu
     }
 }
 
-/// Opens a channel that gets a message as each TCP socket is destroyed.
-pub fn subscribe() -> io::Result<OwnedFd> {
+/// Opens a channel that gets a message as each TCP socket on these ports is destroyed.
+pub fn subscribe(ports: RangeInclusive<u16>) -> io::Result<OwnedFd> {
     let channel = open()?;
     // Only root may go beyond the host's limit.
     if set_socket_recv_buffer_size_force(&channel, QUEUE_SIZE).is_err() {
         set_socket_recv_buffer_size(&channel, QUEUE_SIZE)?;
     }
+    admit_only(&channel, ports);
     bind(&channel, &SocketAddrNetlink::new(0, DESTROY_GROUPS))?;
     Ok(channel)
 }
 
-/// The next message on a channel from `subscribe`, if there is one.
-pub fn receive_closing(channel: &OwnedFd) -> Option<Row> {
+/// Has the kernel leave out other ports, whose traffic could fill the queue. It is optional.
+fn admit_only(channel: &OwnedFd, ports: RangeInclusive<u16>) {
+    let step = |code: u32, k: u32, jt: u8, jf: u8| libc::sock_filter {
+        code: code as u16,
+        jt,
+        jf,
+        k,
+    };
+    let mut steps = [
+        step(
+            BPF_LD | BPF_H | BPF_ABS,
+            (header::SIZE + message::LOCAL_PORT) as u32,
+            0,
+            0,
+        ),
+        step(BPF_JMP | BPF_JGE, (*ports.start()).into(), 0, 2),
+        step(BPF_JMP | BPF_JGT, (*ports.end()).into(), 1, 0),
+        step(BPF_RET, u32::MAX, 0, 0),
+        step(BPF_RET, 0, 0, 0),
+    ];
+    let program = libc::sock_fprog {
+        len: steps.len() as u16,
+        filter: steps.as_mut_ptr(),
+    };
+    let (value, size) = (
+        (&raw const program).cast(),
+        size_of_val(&program) as libc::socklen_t,
+    );
+    // SAFETY: the program and its steps outlive the call, which copies them.
+    unsafe {
+        libc::setsockopt(
+            channel.as_raw_fd(),
+            libc::SOL_SOCKET,
+            libc::SO_ATTACH_FILTER,
+            value,
+            size,
+        )
+    };
+}
+
+/// The next message on a channel from `subscribe`, or `EAGAIN`.
+pub fn receive_closing(channel: &OwnedFd) -> nix::Result<Row> {
     let mut buffer = [0; CLOSING_BUFFER_SIZE];
-    loop {
-        match recv(channel, &mut buffer, RecvFlags::DONTWAIT) {
-            Ok((length, _)) => return parse_row(take_message(&mut &buffer[..length])?.1),
-            // Some were dropped, and the rest are still there.
-            Err(Errno::NOBUFS) => {}
-            Err(_) => return None,
-        }
-    }
+    let (length, _) = recv(channel, &mut buffer, RecvFlags::DONTWAIT).map_err(to_errno)?;
+    let message = take_message(&mut &buffer[..length]);
+    message
+        .and_then(|(_, body)| parse_row(body))
+        .ok_or(Errno::EBADMSG)
 }
 
 fn open() -> rustix::io::Result<OwnedFd> {
@@ -172,14 +213,16 @@ fn take_message<'a>(bytes: &mut &'a [u8]) -> Option<(u16, &'a [u8])> {
 }
 
 fn parse_row(body: &[u8]) -> Option<Row> {
+    let remote = parse_end(body, message::REMOTE_ADDRESS, message::REMOTE_PORT)?;
     Some(Row {
         state: *body.get(message::STATE)?,
         local: parse_end(body, message::LOCAL_ADDRESS, message::LOCAL_PORT)?,
-        remote: parse_end(body, message::REMOTE_ADDRESS, message::REMOTE_PORT)?,
+        remote,
         user: Uid::from_raw(u32::from_ne_bytes(field(body, message::USER)?)),
         inode: u32::from_ne_bytes(field(body, message::INODE)?).into(),
         cookie: u64::from_ne_bytes(field(body, message::COOKIE)?),
-        exchange: find_info(body.get(message::SIZE..)?).and_then(parse_exchange),
+        exchange: find_info(body.get(message::SIZE..)?)
+            .and_then(|info| parse_exchange(info, remote)),
     })
 }
 
@@ -206,13 +249,15 @@ fn find_info(mut attributes: &[u8]) -> Option<&[u8]> {
     }
 }
 
-fn parse_exchange(bytes: &[u8]) -> Option<Exchange> {
+fn parse_exchange(bytes: &[u8], remote: SocketAddr) -> Option<Exchange> {
     let time = |offset: usize| {
         Some(Duration::from_millis(
             u32::from_ne_bytes(field(bytes, offset)?).into(),
         ))
     };
     Some(Exchange {
+        // The kernel clears the peer's port along with the counts.
+        is_reset: remote.port() == 0,
         bytes_sent: u64::from_ne_bytes(field(bytes, info::BYTES_SENT)?),
         bytes_received: u64::from_ne_bytes(field(bytes, info::BYTES_RECEIVED)?),
         since_sent: time(info::LAST_DATA_SENT)?,

@@ -3,15 +3,15 @@
 use std::collections::BTreeSet;
 use std::io;
 use std::ops::RangeInclusive;
-use std::os::fd::{AsFd, OwnedFd};
-use std::time::Duration;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use anyhow::{Context, Result};
+use nix::errno::Errno;
 
 use super::tcp_row::{Filter, Row};
 use super::{proc_files, sock_diag, tcp_table};
 use crate::model::{Connection, Socket, SocketState};
-use crate::sys::{End, wait_readable};
+use crate::sys::End;
 
 // The states of net/tcp_states.h.
 const ESTABLISHED: u8 = 1;
@@ -85,28 +85,70 @@ pub fn socket_count() -> Option<usize> {
     count.ok()?
 }
 
-/// The kernel's last word on each TCP socket that is destroyed from now on.
-pub struct Closings(OwnedFd);
+/// The kernel's last word on each TCP socket that is destroyed from now on. It never blocks.
+pub struct Closings {
+    channel: OwnedFd,
+    has_overflowed: bool,
+    has_told_of_listener: bool,
+}
 
 impl Closings {
-    /// Fails where sock_diag is refused.
-    pub fn subscribe() -> io::Result<Self> {
-        sock_diag::subscribe().map(Self)
-    }
-
-    /// Waits until there is a closing to take, for `timeout` at most.
-    pub fn wait(&self, timeout: Duration) {
-        wait_readable(&[self.0.as_fd()], timeout);
-    }
-
-    /// Takes the next closing, without waiting. The kernel drops those that find its queue full.
-    pub fn next(&self) -> Option<Connection> {
-        let row = sock_diag::receive_closing(&self.0)?;
-        Some(Connection {
-            is_established: false,
-            is_closed: true,
-            ..to_connection(&row)
+    /// Those of these ports, and perhaps of ports between them. Fails where sock_diag is refused.
+    pub fn subscribe(ports: &BTreeSet<u16>) -> io::Result<Self> {
+        let (&first, &last) = ports
+            .first()
+            .zip(ports.last())
+            .ok_or(io::ErrorKind::InvalidInput)?;
+        Ok(Self {
+            channel: sock_diag::subscribe(first..=last)?,
+            has_overflowed: false,
+            has_told_of_listener: false,
         })
+    }
+
+    /// Whether word has come of a listener's end.
+    pub fn has_told_of_listener(&self) -> bool {
+        self.has_told_of_listener
+    }
+
+    /// Whether the kernel has dropped some, having found its queue full.
+    pub fn has_overflowed(&self) -> bool {
+        self.has_overflowed
+    }
+}
+
+impl AsFd for Closings {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.channel.as_fd()
+    }
+}
+
+impl Iterator for Closings {
+    type Item = Connection;
+
+    fn next(&mut self) -> Option<Connection> {
+        loop {
+            let row = sock_diag::receive_closing(&self.channel).or_else(|error| {
+                // Those that were queued are still there.
+                self.has_overflowed |= error != Errno::EAGAIN;
+                if error == Errno::ENOBUFS {
+                    sock_diag::receive_closing(&self.channel)
+                } else {
+                    Err(error)
+                }
+            });
+            let row = row.ok()?;
+            // A listener's end is told too. It has never had a peer.
+            if row.remote.ip().is_unspecified() {
+                self.has_told_of_listener = true;
+                continue;
+            }
+            return Some(Connection {
+                is_established: false,
+                is_closed: true,
+                ..to_connection(&row)
+            });
+        }
     }
 }
 

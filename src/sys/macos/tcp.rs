@@ -5,10 +5,9 @@ use std::convert::Infallible;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::ops::RangeInclusive;
-use std::os::fd::RawFd;
+use std::os::fd::{AsFd, BorrowedFd, RawFd};
 use std::process::Command;
 use std::sync::Mutex;
-use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use listeners::Protocol;
@@ -86,17 +85,31 @@ pub struct Closings(Infallible);
 
 impl Closings {
     /// Always fails.
-    pub fn subscribe() -> io::Result<Self> {
+    pub fn subscribe(_ports: &BTreeSet<u16>) -> io::Result<Self> {
         Err(io::ErrorKind::Unsupported.into())
     }
 
     /// Cannot be called.
-    pub fn wait(&self, _timeout: Duration) {
+    pub fn has_told_of_listener(&self) -> bool {
         match self.0 {}
     }
 
     /// Cannot be called.
-    pub fn next(&self) -> Option<Connection> {
+    pub fn has_overflowed(&self) -> bool {
+        match self.0 {}
+    }
+}
+
+impl AsFd for Closings {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        match self.0 {}
+    }
+}
+
+impl Iterator for Closings {
+    type Item = Connection;
+
+    fn next(&mut self) -> Option<Connection> {
         match self.0 {}
     }
 }

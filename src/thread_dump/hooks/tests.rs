@@ -171,9 +171,27 @@ fn the_owners_of_locks_are_followed_once_round_a_deadlock() {
 }
 
 #[test]
-fn a_jvm_that_is_not_shutting_down_has_no_stuck_hook() {
-    assert!(matches!(
-        explain(&thread("main", 1, &["shop.Main.main"])),
-        Hang::NotShuttingDown
-    ));
+fn a_jvm_that_is_not_shutting_down_shows_its_threads_with_the_virtual_ones_of_either_format() {
+    let dump = thread("main", 1, &["shop.Main.main"])
+        + "JNI global refs: 1\n\n#1 \"main\"\n      shop.Main.main(Main.java:1)\n\n\
+        #31 \"\" virtual\n      java.base/java.lang.VirtualThread.park(VirtualThread.java:1)\n      shop.Db.ask(Db.java:7)\n\n\
+        #32 \"http\" virtual WAITING 2027-01-01\n    at java.base/java.lang.VirtualThread.park(VirtualThread.java:1)\n    \
+        - locked <shop.Db@1>\n    at shop.Db.ask(Db.java:7)\n";
+    let Hang::NotShuttingDown(found) = explain(&dump) else {
+        panic!("shutting down")
+    };
+    let [
+        Culprit::Working { stack, others: 1 },
+        Culprit::Working { others: 0, .. },
+    ] = &found[..]
+    else {
+        panic!("{found:?}")
+    };
+    assert_eq!(
+        stack.frames,
+        [
+            "java.lang.VirtualThread.park(VirtualThread.java:1)",
+            "shop.Db.ask(Db.java:7)"
+        ]
+    );
 }

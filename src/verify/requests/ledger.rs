@@ -1,4 +1,4 @@
-//! Tells from sightings of a service's connections what became of its requests. Pure.
+//! Estimates from sightings of a service's connections what became of its requests. Pure.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
@@ -9,95 +9,115 @@ use crate::report::{Requests, Traffic};
 
 /// The kernel counts time in ticks of up to this length.
 const TICK: Duration = Duration::from_millis(10);
-/// TLS sends up to this many bytes as it closes a connection, which are no answer.
-const MAX_CLOSING_BYTES: u64 = 85;
+/// TLS and HTTP/2 send up to this many bytes as they close a connection, which are no answer.
+const MAX_CLOSING_BYTES: u64 = 95;
+/// A client's alerts and acknowledgements come to no more than this.
+const MAX_CHATTER_BYTES: u64 = 40;
 
 /// The account of one service's requests.
 pub struct Ledger {
     addresses: BTreeSet<SocketAddr>,
-    /// For each request that is not accounted for, the bytes that its connection had sent before.
-    pending: BTreeMap<u64, u64>,
-    /// The connections that have had their say, and must not be counted again.
-    judged: BTreeSet<u64>,
-    requests: Requests,
-    /// Whether the address, or the counts of a connection, could not be learned.
-    lacks_figures: bool,
+    /// The connections that were open at the signal and are not seen to have closed, as they were.
+    pending: BTreeMap<u64, Exchange>,
+    /// Connections that are already counted.
+    counted: BTreeSet<u64>,
+    pub requests: Requests,
+}
+
+enum Verdict {
+    Fine,
+    Dropped,
+    Unknown,
 }
 
 impl Ledger {
     /// An empty account of the connections that arrive at these addresses.
     pub fn new(addresses: BTreeSet<SocketAddr>) -> Self {
+        let requests = Requests {
+            is_blind: addresses.is_empty(),
+            ..Requests::default()
+        };
         Self {
-            lacks_figures: addresses.is_empty(),
             addresses,
             pending: BTreeMap::new(),
-            judged: BTreeSet::new(),
-            requests: Requests::default(),
+            counted: BTreeSet::new(),
+            requests,
         }
     }
 
-    /// Opens an entry if a sighting `at` this long after the signal shows a request from before it.
-    pub fn open(&mut self, connection: &Connection, at: Duration) {
-        if !self.is_own(connection) {
+    /// Takes in a connection of the first list, which was made `at` this long after the signal.
+    pub fn begin(&mut self, connection: &Connection, at: Duration) {
+        match connection.exchange {
+            _ if !self.is_own(connection) => {}
+            Some(exchange) if connection.is_established => {
+                _ = self.pending.insert(connection.cookie, exchange)
+            }
+            None if connection.is_established => self.requests.is_blind = true,
+            _ if at.is_zero() => _ = self.counted.insert(connection.cookie),
+            _ => self.listed(connection, at),
+        }
+    }
+
+    /// Takes in a connection of a later list. The kernel will tell of its end once more.
+    pub fn listed(&mut self, connection: &Connection, at: Duration) {
+        if !connection.is_established && connection.exchange.is_some() && self.is_own(connection) {
+            self.close(connection, at);
+            self.counted.insert(connection.cookie);
+        }
+    }
+
+    /// Counts a connection that one side has closed.
+    pub fn close(&mut self, connection: &Connection, at: Duration) {
+        let before = self.pending.remove(&connection.cookie);
+        // If only the client has closed, it has given up by itself.
+        if self.counted.remove(&connection.cookie)
+            || !connection.is_closed
+            || !self.is_own(connection)
+        {
             return;
         }
-        let Some(exchange) = connection.exchange else {
-            // What is left of a closed connection has no figures on any kernel.
-            self.lacks_figures |= !connection.is_closed;
+        self.requests.last_closed = Some(at);
+        let Some(last) = connection.exchange else {
+            self.requests.is_blind = true;
             return;
         };
-        let is_new_request = exchange.awaits_answer()
-            && exchange.since_received >= at
-            && self.judged.insert(connection.cookie);
-        // If only the client has closed, it had given up before the stop.
-        if is_new_request && (connection.is_established || connection.is_closed) {
-            self.pending.insert(connection.cookie, exchange.bytes_sent);
+        // One that closed before the first list, with no data since the signal, was then as it is now.
+        let is_unchanged = last.since_sent >= at + TICK && last.since_received >= at;
+        let before = before.or(is_unchanged.then_some(last));
+        let is_first_request = before.is_some_and(|before| {
+            before.awaits_answer() && (last.bytes_sent == before.bytes_sent || last.is_reset)
+        });
+        match judge(before, last, at) {
+            Verdict::Fine => {}
+            Verdict::Unknown => self.requests.is_blind = true,
+            Verdict::Dropped if !is_first_request && last.since_received < at => {
+                self.requests.late += 1
+            }
+            Verdict::Dropped => {
+                (self.requests.cut, self.requests.cut_after) = (self.requests.cut + 1, at)
+            }
         }
     }
 
-    /// The connections of the requests that are not accounted for.
+    /// The connections from the signal's time that are not accounted for.
     pub fn pending(&self) -> impl Iterator<Item = u64> {
         self.pending.keys().copied()
     }
 
-    /// The count, given the connections that are still open. `None` if it would say too little.
-    pub fn total(&self, open: &BTreeSet<u64>) -> Option<Requests> {
-        let has_gaps = self.lacks_figures || self.pending().any(|cookie| !open.contains(&cookie));
-        (self.requests.unanswered > 0 || !has_gaps).then_some(self.requests)
-    }
-
     /// What is open now among these connections.
     pub fn traffic(&self, connections: &[Connection]) -> Option<Traffic> {
-        let open = connections
-            .iter()
-            .filter(|connection| !connection.is_closed && self.is_own(connection))
-            .collect::<Vec<_>>();
+        let open = Vec::from_iter(
+            connections
+                .iter()
+                .filter(|connection| !connection.is_closed && self.is_own(connection)),
+        );
         let in_flight = open
             .iter()
-            .map(|connection| Some(usize::from(connection.exchange?.awaits_answer())))
-            .sum();
+            .map(|connection| Some(usize::from(connection.exchange?.awaits_answer())));
         (!self.addresses.is_empty()).then_some(Traffic {
             open: open.len(),
-            in_flight,
+            in_flight: in_flight.sum(),
         })
-    }
-
-    /// Closes the connection's entry if this sighting shows an answer, or that none will come.
-    pub fn settle(&mut self, connection: &Connection, at: Duration) {
-        let (Some(&sent_before), Some(exchange)) =
-            (self.pending.get(&connection.cookie), connection.exchange)
-        else {
-            return;
-        };
-        if exchange.bytes_sent > sent_before + MAX_CLOSING_BYTES {
-            self.requests.answered += 1;
-        } else if !connection.is_closed {
-            return;
-        } else if has_sent_nothing(exchange, sent_before, at) {
-            self.requests.unanswered += 1;
-            self.requests.lost_after = at;
-        }
-        self.pending.remove(&connection.cookie);
     }
 
     fn is_own(&self, connection: &Connection) -> bool {
@@ -107,177 +127,41 @@ impl Ledger {
     }
 }
 
-fn has_sent_nothing(exchange: Exchange, sent_before: u64, at: Duration) -> bool {
-    // The kernel clears the counts of a connection that the server aborts, but not its times.
-    let was_aborted = exchange.bytes_received == 0;
-    if was_aborted {
-        exchange.since_sent + TICK >= at
+/// Compares a connection at its close with what it was at the signal, if it was open then.
+fn judge(before: Option<Exchange>, last: Exchange, at: Duration) -> Verdict {
+    let was_waiting = before.is_some_and(Exchange::awaits_answer);
+    let has_sent_since = last.since_sent + TICK < at;
+    if last.is_reset {
+        return if was_waiting && !has_sent_since {
+            Verdict::Dropped
+        } else {
+            Verdict::Unknown
+        };
+    }
+    let sent = last
+        .bytes_sent
+        .saturating_sub(before.map_or(0, |before| before.bytes_sent));
+    let received = last
+        .bytes_received
+        .saturating_sub(before.map_or(0, |before| before.bytes_received));
+    let has_asked = received > MAX_CHATTER_BYTES || (last.bytes_sent == 0 && last.awaits_answer());
+    let had_request = was_waiting || has_asked;
+    // It closed before the first list, so it is unknown how much of all that it got came last.
+    let is_unmeasured = before.is_none() && last.since_received >= at && has_sent_since;
+    // On a busy connection a request may have followed the last answer within one tick.
+    let is_too_close = last.bytes_sent > 0
+        && last.since_received == last.since_sent
+        && last.since_sent < at + TICK;
+    if (sent == 0 && had_request) || (has_asked && last.awaits_answer()) {
+        Verdict::Dropped
+    } else if is_too_close {
+        Verdict::Unknown
+    } else if sent == 0 || (had_request && sent > MAX_CLOSING_BYTES && !is_unmeasured) {
+        Verdict::Fine
     } else {
-        exchange.bytes_sent == sent_before
+        Verdict::Unknown
     }
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// A sighting: its time, its state, the bytes sent and received, and when each last grew.
-    type Sighting = (i64, &'static str, (u64, i64), (u64, i64));
-
-    fn count(sightings: &[Sighting]) -> Option<(usize, usize)> {
-        let local = SocketAddr::from(([127, 0, 0, 1], 80));
-        let mut ledger = Ledger::new([local].into());
-        for &(at, state, (bytes_sent, sent_at), (bytes_received, received_at)) in sightings {
-            let since = |time: i64| Duration::from_millis((at - time) as u64);
-            let exchange = Exchange {
-                bytes_sent,
-                bytes_received,
-                since_sent: since(sent_at),
-                since_received: since(received_at),
-            };
-            let connection = Connection {
-                cookie: 1,
-                id: 0,
-                local: if state == "elsewhere" {
-                    ([127, 0, 0, 2], 80).into()
-                } else {
-                    local
-                },
-                is_established: state == "open",
-                is_closed: state == "closed" || state == "elsewhere",
-                exchange: (state != "unreadable").then_some(exchange),
-            };
-            ledger.open(&connection, since(0));
-            ledger.settle(&connection, since(0));
-        }
-        ledger
-            .total(&BTreeSet::new())
-            .map(|requests| (requests.answered, requests.unanswered))
-    }
-
-    #[test]
-    fn a_loss_is_told_even_if_other_requests_are_not_accounted_for() {
-        let local = SocketAddr::from(([127, 0, 0, 1], 80));
-        let exchange = |bytes_received| Exchange {
-            bytes_sent: 0,
-            bytes_received,
-            since_sent: Duration::ZERO,
-            since_received: Duration::ZERO,
-        };
-        let connection = |cookie, is_closed: bool, bytes| Connection {
-            cookie,
-            id: 0,
-            local,
-            is_established: !is_closed,
-            is_closed,
-            exchange: Some(exchange(bytes)),
-        };
-        let elsewhere = Connection {
-            local: ([127, 0, 0, 1], 81).into(),
-            ..connection(4, false, 80)
-        };
-        let connections = [
-            connection(1, false, 80),
-            connection(2, true, 80),
-            connection(3, false, 0),
-            elsewhere,
-        ];
-        let mut ledger = Ledger::new([local].into());
-        for connection in &connections {
-            ledger.open(connection, Duration::ZERO);
-            ledger.settle(connection, Duration::ZERO);
-        }
-        assert_eq!(ledger.total(&BTreeSet::new()).unwrap().unanswered, 1);
-        assert_eq!(
-            ledger.traffic(&connections),
-            Some(Traffic {
-                open: 2,
-                in_flight: Some(1)
-            })
-        );
-    }
-
-    #[test]
-    fn a_request_counts_if_it_came_before_the_signal_and_nothing_followed_it() {
-        let asked = (0, "open", (500, -90), (80, -50));
-        let lost = (900, "closed", (500, -90), (81, -50));
-        for (case, sightings, expected) in [
-            ("lost", vec![asked, lost], Some((0, 1))),
-            ("seen to close twice", vec![asked, lost, lost], Some((0, 1))),
-            (
-                "closed before the first list",
-                vec![(3, "closed", (0, -50), (80, -50))],
-                Some((0, 1)),
-            ),
-            (
-                "never accepted",
-                vec![
-                    (0, "open", (0, -5), (80, -5)),
-                    (40, "closed", (0, -5), (0, -5)),
-                ],
-                Some((0, 1)),
-            ),
-            (
-                "answered",
-                vec![asked, (900, "closed", (700, 800), (81, -50))],
-                Some((1, 0)),
-            ),
-            (
-                "answered and aborted",
-                vec![asked, (900, "closed", (0, 800), (0, -50))],
-                Some((0, 0)),
-            ),
-            (
-                "a short answer just after the signal",
-                vec![asked, (1, "closed", (520, 1), (81, -50))],
-                Some((0, 0)),
-            ),
-            (
-                "only a TLS alert",
-                vec![asked, (900, "closed", (585, 900), (81, -50))],
-                Some((0, 0)),
-            ),
-            (
-                "idle",
-                vec![
-                    (0, "open", (500, -40), (80, -50)),
-                    (900, "closed", (500, -40), (81, -50)),
-                ],
-                Some((0, 0)),
-            ),
-            (
-                "in one tick",
-                vec![(3, "closed", (500, -50), (80, -50))],
-                Some((0, 0)),
-            ),
-            (
-                "never used",
-                vec![(3, "closed", (0, -50), (1, -50))],
-                Some((0, 0)),
-            ),
-            (
-                "asked after the signal",
-                vec![(900, "closed", (500, -90), (80, 1))],
-                Some((0, 0)),
-            ),
-            (
-                "abandoned earlier",
-                vec![(0, "half closed", (500, -90), (81, -50)), lost],
-                Some((0, 0)),
-            ),
-            (
-                "another service's",
-                vec![(3, "elsewhere", (0, -50), (80, -50))],
-                Some((0, 0)),
-            ),
-            ("its closing was dropped", vec![asked], None),
-            (
-                "an old kernel",
-                vec![(0, "unreadable", (0, 0), (0, 0))],
-                None,
-            ),
-        ] {
-            assert_eq!(count(&sightings), expected, "{case}");
-        }
-    }
-}
+mod tests;

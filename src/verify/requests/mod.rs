@@ -1,211 +1,157 @@
-//! Watches the connections during a stop, to count lost requests and to feed the live line.
+//! Watches the connections during a stop: to count dropped requests, and to feed the live line.
 //!
-//! It only observes. The count needs a list of the connections at the signal. On most hosts that
-//! takes a tenth of a millisecond, and is made just before it. Where it would delay the signal it
-//! is made just after, and the kernel's coarse times tell which requests had come before.
+//! It only observes, on a thread of its own that nothing waits long for.
 
+mod counter;
 mod ledger;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex};
+use std::io::{self, PipeReader, PipeWriter};
+use std::os::fd::AsFd;
+use std::sync::mpsc::{self, Receiver};
+use std::sync::{Arc, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use ledger::Ledger;
+use counter::Counter;
 
-use crate::model::{Connection, Selector};
+use crate::model::{Policy, Process, Selector};
 use crate::plan::Plan;
-use crate::report::{Emit, Event, Requests, TickRate, Traffic};
-use crate::sys::{self, Closings};
+use crate::report::{Emit, Event, Requests, TickRate};
+use crate::sys::{self, interrupts};
 
 /// The kernel tells of a closing from a queue of its own, so the word may come after the exit.
-const CLOSING_DELAY: Duration = Duration::from_millis(100);
-
+const CLOSING_DELAY: Duration = Duration::from_millis(200);
 /// The kernel walks all its sockets for a list, and this many take it well under a millisecond.
 const FEW_SOCKETS: usize = 2000;
+/// When a JVM with requests in flight is examined.
+const DUMP_RATE: TickRate = TickRate {
+    first: Duration::from_secs(5),
+    every: Duration::from_secs(10),
+};
 
-/// The watch over the ports of one stop.
-pub struct Watch(Arc<Mutex<Counter>>);
+/// The watch over the ports of one stop, before the signal.
+pub struct Watch {
+    counter: Counter,
+    jvms: Vec<(Selector, Arc<Process>)>,
+    quiet_ports: Arc<OnceLock<BTreeSet<u16>>>,
+}
 
-struct Counter {
-    ledgers: BTreeMap<Selector, Ledger>,
-    ports: BTreeSet<u16>,
-    /// Dropped once it can tell nothing more, since it tells of every socket on the host.
-    closings: Option<Arc<Closings>>,
-    can_count: bool,
-    signalled: Instant,
-    has_listed: bool,
-    /// The ports that had no connection at the first list.
-    quiet_ports: BTreeSet<u16>,
-    /// Whether the first list was made before the signal, and so has every request that counts.
-    is_list_exact: bool,
-    is_over: bool,
+/// The same, once it runs.
+pub struct RunningWatch {
+    quiet_ports: Arc<OnceLock<BTreeSet<u16>>>,
+    /// Closing it ends the thread.
+    end: Option<PipeWriter>,
+    totals: Receiver<BTreeMap<Selector, Requests>>,
 }
 
 impl Watch {
     /// Call this just before the first signal: a connection may close at once.
-    pub fn new(plans: &[Plan]) -> Self {
-        let closings = Closings::subscribe().ok().map(Arc::new);
-        let mut counter = Counter {
-            ledgers: plans
-                .iter()
-                .map(|plan| (plan.selector, Ledger::new(plan.addresses())))
+    pub fn new(plans: &[Plan], policy: Policy) -> Self {
+        let targets = plans.iter().flat_map(|plan| {
+            plan.targets()
+                .map(|target| (plan.selector, Arc::clone(&target.process)))
+        });
+        let mut watch = Self {
+            counter: Counter::new(plans),
+            jvms: targets
+                .filter(|(_, process)| policy.may_attach() && process.command.runs_jvm())
                 .collect(),
-            ports: plans
-                .iter()
-                .flat_map(Plan::addresses)
-                .map(|address| address.port())
-                .collect(),
-            can_count: closings.is_some(),
-            closings,
-            signalled: Instant::now(),
-            has_listed: false,
-            quiet_ports: BTreeSet::new(),
-            is_list_exact: false,
-            is_over: false,
+            quiet_ports: Arc::default(),
         };
+        // Where the list would delay the signal, it is made just after.
         if sys::socket_count().is_some_and(|count| count <= FEW_SOCKETS) {
-            counter.list_first(Duration::ZERO);
-            counter.is_list_exact = true;
+            watch
+                .quiet_ports
+                .get_or_init(|| watch.counter.begin(Duration::ZERO));
         }
-        Self(Arc::new(Mutex::new(counter)))
+        watch
     }
 
     /// Starts to follow the connections, and to send ticks at `tick_rate`.
-    pub fn start(&self, signalled: Instant, tick_rate: Option<TickRate>, emit: &Emit) {
-        self.0.lock().unwrap().signalled = signalled;
-        let (counter, emit) = (Arc::clone(&self.0), Arc::clone(emit));
-        // Without the thread, `finish` counts what the kernel has kept.
-        let _ = thread::Builder::new().spawn(move || follow(&counter, tick_rate, &emit));
-    }
-
-    /// The ports that are known to have had no connection at the signal.
-    pub fn quiet_ports(&self) -> BTreeSet<u16> {
-        self.0.lock().unwrap().quiet_ports.clone()
-    }
-
-    /// What became of the requests, for each port for which gstop can tell.
-    pub fn finish(self) -> BTreeMap<Selector, Requests> {
-        let mut counter = self.0.lock().unwrap();
-        counter.is_over = true;
-        if !counter.can_count {
-            return BTreeMap::new();
+    pub fn start(
+        mut self,
+        signalled: Instant,
+        tick_rate: Option<TickRate>,
+        emit: &Emit,
+    ) -> RunningWatch {
+        self.counter.signalled = signalled;
+        let (quiet_ports, emit) = (Arc::clone(&self.quiet_ports), Arc::clone(emit));
+        let (sender, totals) = mpsc::channel();
+        // Without a pipe or a thread, gstop cannot tell what became of the requests.
+        let end = io::pipe().and_then(|(ended, end)| {
+            thread::Builder::new()
+                .spawn(move || sender.send(self.follow(&ended, tick_rate, &emit)))?;
+            Ok(end)
+        });
+        RunningWatch {
+            quiet_ports,
+            end: end.ok(),
+            totals,
         }
-        counter.catch_up();
-        let open = if counter.pending().next().is_some() {
-            counter.await_closings()
-        } else {
-            BTreeSet::new()
-        };
-        let totals = counter
-            .ledgers
-            .iter()
-            .filter_map(|(&selector, ledger)| Some((selector, ledger.total(&open)?)));
-        totals.filter(|_| counter.can_count).collect()
     }
-}
 
-fn follow(shared: &Mutex<Counter>, tick_rate: Option<TickRate>, emit: &Emit) {
-    let mut next_tick = tick_rate.map_or(Duration::MAX, |tick_rate| tick_rate.first);
-    loop {
-        let mut counter = shared.lock().unwrap();
-        if counter.is_over {
+    fn follow(
+        mut self,
+        ended: &PipeReader,
+        tick_rate: Option<TickRate>,
+        emit: &Emit,
+    ) -> BTreeMap<Selector, Requests> {
+        let signalled = self.counter.signalled;
+        self.quiet_ports
+            .get_or_init(|| self.counter.begin(signalled.elapsed()));
+        let mut next_tick = tick_rate.map_or(Duration::MAX, |rate| rate.first);
+        let mut next_dump = DUMP_RATE.first;
+        loop {
+            self.counter.take_closings();
+            let now = signalled.elapsed();
+            if let Some(rate) = tick_rate.filter(|_| now >= next_tick) {
+                emit(Event::Tick(self.counter.traffic()));
+                next_tick = rate.every * (now.div_duration_f64(rate.every) as u32 + 1);
+            }
+            if now >= next_dump {
+                self.tell_of_busy_jvms(now, emit);
+                next_dump = now + DUMP_RATE.every;
+            }
+            let sources =
+                Vec::from_iter([ended.as_fd()].into_iter().chain(self.counter.descriptor()));
+            let pause = next_tick.min(next_dump).saturating_sub(signalled.elapsed());
+            if sys::wait_readable(&sources, pause)[0] || interrupts::received().is_some() {
+                return self.counter.finish(Instant::now() + CLOSING_DELAY);
+            }
+        }
+    }
+
+    fn tell_of_busy_jvms(&mut self, after: Duration, emit: &Emit) {
+        if self.jvms.is_empty() {
             return;
         }
-        counter.catch_up();
-        let now = counter.signalled.elapsed();
-        if let Some(tick_rate) = tick_rate
-            && now >= next_tick
-        {
-            emit(Event::Tick(counter.traffic()));
-            next_tick = tick_rate.every * (now.div_duration_f64(tick_rate.every) as u32 + 1);
-        }
-        if (counter.is_list_exact || now > CLOSING_DELAY) && counter.pending().next().is_none() {
-            counter.closings = None;
-        }
-        let pause = next_tick.saturating_sub(counter.signalled.elapsed());
-        let closings = counter.closings.clone();
-        drop(counter);
-        match closings {
-            Some(closings) => closings.wait(pause),
-            None => thread::sleep(pause),
+        let traffic = self.counter.traffic();
+        for (selector, jvm) in &self.jvms {
+            if traffic
+                .get(selector)
+                .is_some_and(|traffic| traffic.in_flight > Some(0))
+            {
+                emit(Event::StillServing {
+                    jvm: Arc::clone(jvm),
+                    after,
+                });
+            }
         }
     }
 }
 
-impl Counter {
-    /// Lists the connections if that has not been done, and takes the closings that have come.
-    fn catch_up(&mut self) {
-        self.list_first(self.signalled.elapsed());
-        while let Some(closing) = self.closings.as_ref().and_then(|closings| closings.next()) {
-            self.record(&closing, self.signalled.elapsed());
-        }
+impl RunningWatch {
+    /// The ports that are known to have had no connection at the signal.
+    pub fn quiet_ports(&self) -> BTreeSet<u16> {
+        self.quiet_ports.get().cloned().unwrap_or_default()
     }
 
-    fn list_first(&mut self, at: Duration) {
-        if self.can_count && !std::mem::replace(&mut self.has_listed, true) {
-            let connections = self.list(at);
-            self.can_count = connections.is_some();
-            if let Some(connections) = connections {
-                let open = connections
-                    .iter()
-                    .filter(|connection| !connection.is_closed);
-                self.quiet_ports =
-                    &self.ports - &open.map(|connection| connection.local.port()).collect();
-            }
-        }
-    }
-
-    fn list(&mut self, at: Duration) -> Option<Vec<Connection>> {
-        if self.ports.is_empty() {
-            return None;
-        }
-        let connections = sys::connections(&self.ports).ok()?;
-        for connection in &connections {
-            self.record(connection, at);
-        }
-        Some(connections)
-    }
-
-    fn record(&mut self, connection: &Connection, at: Duration) {
-        for ledger in self.ledgers.values_mut() {
-            if !self.is_list_exact {
-                ledger.open(connection, at);
-            }
-            ledger.settle(connection, at);
-        }
-    }
-
-    fn traffic(&mut self) -> BTreeMap<Selector, Traffic> {
-        let Some(connections) = self.list(self.signalled.elapsed()) else {
-            return BTreeMap::new();
-        };
-        self.ledgers
-            .iter()
-            .filter_map(|(&selector, ledger)| Some((selector, ledger.traffic(&connections)?)))
-            .collect()
-    }
-
-    /// Waits for word of the pending connections that have gone, and returns those that are open.
-    fn await_closings(&mut self) -> BTreeSet<u64> {
-        let connections = self.list(self.signalled.elapsed()).unwrap_or_default();
-        let open = connections
-            .iter()
-            .filter(|connection| !connection.is_closed)
-            .map(|connection| connection.cookie)
-            .collect::<BTreeSet<_>>();
-        let began = Instant::now();
-        while self.pending().any(|cookie| !open.contains(&cookie))
-            && let Some(left) = CLOSING_DELAY.checked_sub(began.elapsed())
-            && let Some(closings) = &self.closings
-        {
-            closings.wait(left);
-            self.catch_up();
-        }
-        open
-    }
-
-    fn pending(&self) -> impl Iterator<Item = u64> {
-        self.ledgers.values().flat_map(Ledger::pending)
+    /// What became of the requests. Nothing, if the thread is too far behind.
+    pub fn finish(self) -> BTreeMap<Selector, Requests> {
+        drop(self.end);
+        self.totals
+            .recv_timeout(2 * CLOSING_DELAY)
+            .unwrap_or_default()
     }
 }

@@ -3,6 +3,10 @@ package shop;
 import jakarta.annotation.PostConstruct;
 import jakarta.annotation.PreDestroy;
 import java.io.File;
+import java.io.IOException;
+import java.net.InetAddress;
+import java.net.ServerSocket;
+import java.net.Socket;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.locks.ReentrantLock;
 import org.springframework.beans.factory.annotation.Value;
@@ -51,6 +55,20 @@ public class App {
             return awaitFile("release");
         } finally {
             ledger.unlock();
+        }
+    }
+
+    @GetMapping("/orders")
+    String orders() throws IOException {
+        System.out.println("request began");
+        return askDatabase();
+    }
+
+    /** The database takes connections, and never answers. */
+    private static String askDatabase() throws IOException {
+        try (ServerSocket database = new ServerSocket(0, 1, InetAddress.getLoopbackAddress());
+                Socket connection = new Socket(database.getInetAddress(), database.getLocalPort())) {
+            return "rows: " + connection.getInputStream().read();
         }
     }
 

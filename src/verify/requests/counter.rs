@@ -1,0 +1,175 @@
+//! Feeds the ledgers of one stop with the kernel's lists of connections and its word of each close.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::time::{Duration, Instant};
+
+use super::ledger::Ledger;
+use crate::model::{Connection, Selector};
+use crate::plan::Plan;
+use crate::report::{Requests, Traffic};
+use crate::sys::{self, Closings, interrupts};
+
+/// How many closings are taken between two looks at the clock.
+const BATCH: usize = 256;
+
+/// After this long without a closing, the kernel is taken to have told of them all.
+const SILENCE: Duration = Duration::from_millis(30);
+
+/// The ledgers, and their source.
+pub struct Counter {
+    ledgers: BTreeMap<Selector, Ledger>,
+    ports: BTreeSet<u16>,
+    /// Absent where sock_diag is refused.
+    closings: Option<Closings>,
+    has_begun: bool,
+    /// Whether the first list came after the signal, and so lacks what had closed by then.
+    is_list_late: bool,
+    pub signalled: Instant,
+}
+
+impl Counter {
+    /// From here on the kernel keeps word of each close.
+    pub fn new(plans: &[Plan]) -> Self {
+        let ports = plans
+            .iter()
+            .flat_map(Plan::addresses)
+            .map(|address| address.port())
+            .collect();
+        Self {
+            ledgers: plans
+                .iter()
+                .map(|plan| (plan.selector, Ledger::new(plan.addresses())))
+                .collect(),
+            closings: Closings::subscribe(&ports).ok(),
+            ports,
+            has_begun: false,
+            is_list_late: false,
+            signalled: Instant::now(),
+        }
+    }
+
+    /// Makes the first list, `at` this long after the signal. Returns the ports with no connection.
+    pub fn begin(&mut self, at: Duration) -> BTreeSet<u16> {
+        let Some(connections) = self.closings.as_ref().and_then(|_| self.list()) else {
+            return BTreeSet::new();
+        };
+        (self.has_begun, self.is_list_late) = (true, !at.is_zero());
+        self.record(&connections, |ledger, connection| {
+            ledger.begin(connection, at)
+        });
+        let open = connections
+            .iter()
+            .filter(|connection| !connection.is_closed);
+        &self.ports - &open.map(|connection| connection.local.port()).collect()
+    }
+
+    /// What is readable once there is a closing to take.
+    pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        self.closings.as_ref().map(AsFd::as_fd)
+    }
+
+    /// Takes some of the closings that have come, and returns whether there may be more.
+    pub fn take_closings(&mut self) -> bool {
+        let closed = Vec::from_iter(self.closings.iter_mut().flatten().take(BATCH));
+        let at = self.signalled.elapsed();
+        self.record(&closed, |ledger, connection| ledger.close(connection, at));
+        closed.len() == BATCH
+    }
+
+    /// What is open now, for each service for which that is known.
+    pub fn traffic(&mut self) -> BTreeMap<Selector, Traffic> {
+        let Some(connections) = self.list_again() else {
+            return BTreeMap::new();
+        };
+        let ledgers = self.ledgers.iter();
+        ledgers
+            .filter_map(|(&selector, ledger)| Some((selector, ledger.traffic(&connections)?)))
+            .collect()
+    }
+
+    /// Waits until `deadline` at most for word of the connections that have gone.
+    pub fn finish(mut self, deadline: Instant) -> BTreeMap<Selector, Requests> {
+        let time_left = || {
+            deadline
+                .checked_duration_since(Instant::now())
+                .filter(|_| interrupts::received().is_none())
+        };
+        let mut has_more = self.take_closings();
+        let mut open = BTreeSet::new();
+        if self
+            .ledgers
+            .values()
+            .any(|ledger| ledger.pending().next().is_some())
+        {
+            open.extend(
+                self.list_again()
+                    .into_iter()
+                    .flatten()
+                    .map(|connection| connection.cookie),
+            );
+        }
+        let is_waiting = |ledger: &Ledger| ledger.pending().any(|cookie| !open.contains(&cookie));
+        while let (Some(left), Some(closings)) = (time_left(), &self.closings) {
+            if !has_more {
+                let is_owed = self.ledgers.values().any(is_waiting);
+                let patience = if is_owed {
+                    left
+                } else {
+                    self.time_to_silence(closings).min(left)
+                };
+                if closings.has_overflowed()
+                    || !sys::wait_readable(&[closings.as_fd()], patience)[0]
+                {
+                    break;
+                }
+            }
+            has_more = self.take_closings();
+        }
+        let has_missed = has_more
+            || !self.has_begun
+            || self
+                .closings
+                .is_none_or(|closings| closings.has_overflowed());
+        let totals = self.ledgers.into_iter().map(|(selector, mut ledger)| {
+            ledger.requests.is_blind |= has_missed || is_waiting(&ledger);
+            (selector, ledger.requests)
+        });
+        totals.collect()
+    }
+
+    /// How long word may yet come of connections that no list has shown.
+    fn time_to_silence(&self, closings: &Closings) -> Duration {
+        let last_closed = self
+            .ledgers
+            .values()
+            .filter_map(|ledger| ledger.requests.last_closed)
+            .max();
+        match last_closed {
+            _ if !self.is_list_late || self.ports.is_empty() => Duration::ZERO,
+            Some(at) => (at + SILENCE).saturating_sub(self.signalled.elapsed()),
+            None if closings.has_told_of_listener() => Duration::ZERO,
+            None => SILENCE,
+        }
+    }
+
+    fn list(&self) -> Option<Vec<Connection>> {
+        (!self.ports.is_empty()).then(|| sys::connections(&self.ports).ok())?
+    }
+
+    fn list_again(&mut self) -> Option<Vec<Connection>> {
+        let (connections, at) = (self.list()?, self.signalled.elapsed());
+        self.record(&connections, |ledger, connection| {
+            ledger.listed(connection, at)
+        });
+        Some(connections)
+    }
+
+    fn record(&mut self, connections: &[Connection], note: impl Fn(&mut Ledger, &Connection)) {
+        for ledger in self.ledgers.values_mut() {
+            connections
+                .iter()
+                .for_each(|connection| note(ledger, connection));
+        }
+    }
+}

@@ -1,0 +1,170 @@
+use super::*;
+
+/// A sighting: its time, its state, the bytes sent and received, and when each last grew.
+type Sighting = (i64, &'static str, (u64, i64), (u64, i64));
+
+/// The requests that were cut and those that came late, or `None` if gstop would not tell.
+fn count(sightings: &[Sighting]) -> Option<(usize, usize)> {
+    let local = SocketAddr::from(([127, 0, 0, 1], 80));
+    let mut ledger = Ledger::new([local].into());
+    for &(at, state, (bytes_sent, sent_at), (bytes_received, received_at)) in sightings {
+        let since = |time: i64| Duration::from_millis((at - time) as u64);
+        let exchange = Exchange {
+            is_reset: state == "closed" && bytes_sent + bytes_received == 0,
+            bytes_sent,
+            bytes_received,
+            since_sent: since(sent_at),
+            since_received: since(received_at),
+        };
+        let connection = Connection {
+            cookie: 1,
+            id: 0,
+            local: if state == "elsewhere" {
+                ([127, 0, 0, 2], 80).into()
+            } else {
+                local
+            },
+            is_established: ["open", "unreadable"].contains(&state),
+            is_closed: ["closing", "closed", "elsewhere"].contains(&state),
+            exchange: (state != "unreadable").then_some(exchange),
+        };
+        match state {
+            _ if at == 0 => ledger.begin(&connection, since(0)),
+            "closed" | "elsewhere" => ledger.close(&connection, since(0)),
+            _ => ledger.listed(&connection, since(0)),
+        }
+    }
+    ledger
+        .requests
+        .dropped()
+        .map(|_| (ledger.requests.cut, ledger.requests.late))
+}
+
+#[test]
+fn a_request_is_dropped_if_its_connection_closes_with_the_client_last() {
+    let (asked, idle) = (
+        (0, "open", (500, -90), (80, -50)),
+        (0, "open", (500, -40), (80, -50)),
+    );
+    let closed = |sent, received| (900, "closed", sent, received);
+    let lost = closed((500, -90), (81, -50));
+    let (fine, cut, late) = (Some((0, 0)), Some((1, 0)), Some((0, 1)));
+    for (case, sightings, expected) in [
+        ("lost", vec![asked, lost], cut),
+        (
+            "seen to close twice",
+            vec![asked, (800, "closing", (500, -90), (80, -50)), lost],
+            cut,
+        ),
+        (
+            "an upload that went on",
+            vec![asked, closed((500, -90), (9000, 850))],
+            cut,
+        ),
+        (
+            "closed before the first list",
+            vec![(3, "closed", (0, -50), (80, -50))],
+            cut,
+        ),
+        (
+            "never accepted",
+            vec![(0, "open", (0, -5), (80, -5)), closed((0, -5), (0, -5))],
+            cut,
+        ),
+        (
+            "on an idle connection",
+            vec![idle, closed((500, -40), (161, 300))],
+            late,
+        ),
+        (
+            "after an answer",
+            vec![asked, closed((700, 200), (161, 300))],
+            late,
+        ),
+        (
+            "on a new connection",
+            vec![closed((0, 300), (80, 300))],
+            late,
+        ),
+        ("answered", vec![asked, closed((596, 800), (81, -50))], fine),
+        (
+            "late and answered",
+            vec![idle, closed((700, 400), (161, 300))],
+            fine,
+        ),
+        ("idle", vec![idle, closed((500, -40), (81, -50))], fine),
+        (
+            "idle and reset",
+            vec![idle, closed((0, -40), (0, -50))],
+            None,
+        ),
+        (
+            "the client's TLS alert",
+            vec![idle, closed((500, -40), (105, 300))],
+            fine,
+        ),
+        (
+            "busy to the last tick",
+            vec![idle, closed((700, 300), (161, 300))],
+            None,
+        ),
+        (
+            "idle, and closed before the first list",
+            vec![(3, "closed", (500, -40), (80, -50))],
+            fine,
+        ),
+        ("never used", vec![closed((0, 300), (1, 300))], fine),
+        (
+            "abandoned earlier",
+            vec![(0, "half closed", (500, -90), (81, -50)), lost],
+            fine,
+        ),
+        (
+            "abandoned meanwhile",
+            vec![asked, (500, "half closed", (500, -90), (81, -50)), lost],
+            fine,
+        ),
+        (
+            "closed earlier",
+            vec![(0, "closing", (500, -90), (81, -50)), lost],
+            fine,
+        ),
+        (
+            "another service's",
+            vec![(3, "elsewhere", (0, -50), (80, -50))],
+            fine,
+        ),
+        (
+            "only GOAWAY and an alert",
+            vec![asked, closed((595, 900), (81, -50))],
+            None,
+        ),
+        (
+            "something while it looked idle",
+            vec![idle, closed((900, 900), (81, -50))],
+            None,
+        ),
+        (
+            "something, then a reset",
+            vec![asked, closed((0, 800), (0, -50))],
+            None,
+        ),
+        (
+            "reset before the first list",
+            vec![(3, "closed", (0, -5), (0, -5))],
+            None,
+        ),
+        (
+            "something before the first list",
+            vec![(30, "closed", (900, 15), (80, -50))],
+            None,
+        ),
+        (
+            "an old kernel",
+            vec![(0, "unreadable", (0, 0), (0, 0))],
+            None,
+        ),
+    ] {
+        assert_eq!(count(&sightings), expected, "{case}");
+    }
+}

@@ -97,13 +97,6 @@ pub fn number<T: FromStr>(digits: &[u8]) -> Option<T> {
     str::from_utf8(digits).ok()?.parse().ok()
 }
 
-/// The PIDs in a list with white space between them.
-pub fn pids(list: &[u8]) -> impl Iterator<Item = Pid> {
-    list.split(u8::is_ascii_whitespace)
-        .filter_map(number)
-        .map(Pid::from_raw)
-}
-
 /// The entries of a folder under `/proc` that are named by a PID, with their inodes as stamps.
 pub fn pid_entries(path: Arguments<'_>) -> io::Result<Vec<Entry>> {
     let mut entries = Vec::new();

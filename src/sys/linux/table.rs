@@ -35,7 +35,7 @@ pub fn children(pid: Pid) -> Vec<Pid> {
         }
         // Twice, since a child that exits during a read can make the kernel skip the next one.
         for _ in 0..2 {
-            children.extend(proc_files::pids(
+            children.extend(parse_pids(
                 &fs::read(format!("/proc/{path}")).unwrap_or_default(),
             ));
         }
@@ -47,7 +47,7 @@ pub fn children(pid: Pid) -> Vec<Pid> {
 pub fn last_pid() -> Option<Pid> {
     // `/proc/loadavg` has it too, but LXC and gVisor make that file up.
     proc_files::with_file(format_args!("sys/kernel/ns_last_pid"), |text| {
-        proc_files::pids(text).next()
+        parse_pids(text).next()
     })
     .ok()?
 }
@@ -59,4 +59,11 @@ pub fn forks_so_far() -> Option<u64> {
         proc_files::number(lines.find_map(|line| line.strip_prefix(b"processes "))?)
     });
     counter.ok()?
+}
+
+/// The PIDs in a list with white space between them.
+fn parse_pids(list: &[u8]) -> impl Iterator<Item = Pid> {
+    list.split(u8::is_ascii_whitespace)
+        .filter_map(proc_files::number)
+        .map(Pid::from_raw)
 }

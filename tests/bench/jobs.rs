@@ -144,6 +144,7 @@ pub fn many_ports(bench: &mut Bench, host: &Host) {
         time
     });
     bench.scales("`-n`, 100 services", hundred, ("one port", one), 1.75);
+    // A list also reads every environment, since a service may have its port only there.
     bench.scales("`--list`, 100 services", list, ("one port", one), 2.5);
     bench.under("Tab for a port, with bash's start", ports, 100.0, "ms");
     bench.under("Tab for a name, with bash's start", names, 100.0, "ms");
@@ -315,13 +316,32 @@ pub fn deadline(bench: &mut Bench, host: &Host) {
         );
         text.lines().last().unwrap().parse::<f64>().unwrap() / 1024.0
     };
-    let _services = Vec::from_iter((PORT..PORT + 1000).map(|port| {
-        Started::new(&mut command(
-            &host.service,
-            format!("--server.port={port} listen=0.0.0.0:{port} hang"),
-        ))
-        .ready(1)
-    }));
+    let start = || {
+        Vec::from_iter((PORT..PORT + 1000).map(|port| {
+            Started::new(&mut command(
+                &host.service,
+                format!("--server.port={port} listen=0.0.0.0:{port} hang"),
+            ))
+            .ready(1)
+        }))
+    };
+    // Most of the time is the kernel's, to take the processes apart.
+    let (services, began) = (start(), Instant::now());
+    services
+        .iter()
+        .for_each(|service| send(service.pid(), Signal::SIGKILL));
+    for service in &services {
+        until("its death", || !is_alive(service.pid()));
+    }
+    let floor = began.elapsed().as_secs_f64() * 1000.0;
+    bench.under(
+        "1,000 services: the floor, a bare loop of SIGKILL",
+        floor,
+        100.0,
+        "ms",
+    );
+    drop(services);
+    let _services = start();
     kill(
         bench,
         "1,000 services",
@@ -332,6 +352,7 @@ pub fn deadline(bench: &mut Bench, host: &Host) {
     let arguments = String::from_iter((0..9000).map(|number| format!(" item-{number:06}")));
     let _workers = standin(format!("--server.port={PORT} hang workers=100{arguments}")).ready(101);
     let what = "100 workers of 9,000 arguments";
+    // The command lines take 14 MB, and gstop holds those of two looks at a time.
     let memory = kill(bench, what, &PORT.to_string(), 101);
     bench.under(&format!("{what}: peak memory"), memory, 30.0, "MB");
 }

@@ -56,6 +56,7 @@ const HOSTS: [(Shape, Goals); 4] = [
             sleepers: 6,
             hogs: 10,
         },
+        // To list /proc the kernel steps over all 4,000 threads, for gstop as for its peers.
         Goals {
             find: 2.0,
             find_any: 2.0,

@@ -43,7 +43,7 @@ const SERVERS: [Server; 4] = [
     },
     Server {
         name: "Boot's launch script",
-        start: "./app.jar start --server.port=8080 && cp app/app.pid server.pid",
+        start: "./app.jar start --server.port=8080 && cp */*.pid server.pid",
         signal: Signal::SIGTERM,
         own_stop: "bash ./app.jar stop",
         rounds: 9,

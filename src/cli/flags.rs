@@ -22,7 +22,7 @@ pub const SECTIONS: [Section; 3] = [
         title: "Exit status",
         terms: &[
             ("0", "The service has exited, perhaps by SIGKILL, and its port is free."),
-            ("1", "Nothing runs on any of the ports."),
+            ("1", "Nothing runs. --if-running makes this 0."),
             ("2", "Bad usage. Nothing was signalled."),
             ("3", "Not stopped: supervised, ambiguous, no permission, still alive, or the port is held."),
             ("4", "Killed, under --fail-on-kill. With several ports 3 wins, then 4."),
@@ -63,14 +63,13 @@ const STOP_FLAGS: [&str; 11] = [
 
 /// Gracefully stop the service on a port
 ///
-/// gstop finds the service that was started with --server.port=N or a JVM's -Dserver.port=N, or
-/// that serves the port and has it in SERVER_PORT or another of Spring's variables. It sends
-/// SIGTERM to the service's top process, so that shutdown hooks run, and returns the moment that
-/// process and its workers are gone. What is left at the timeout gets SIGKILL. If the service
-/// dropped requests, gstop says how many.
+/// gstop finds the service that was started with --server.port=N, -Dserver.port=N or SERVER_PORT=N,
+/// or the one that you pick by name, path or PID. It sends SIGTERM to the service's top process, so
+/// that shutdown hooks run, and returns the moment that process and its workers are gone. What is
+/// left at the timeout gets SIGKILL. If gstop sees requests dropped, it says about how many.
 ///
-/// It spares its own callers, clients of the port, processes in other network namespaces, and
-/// programs that only pass the argument on, such as sudo, grep or a start script.
+/// It leaves alone the script that called it, clients of the port, other containers, programs that
+/// only pass the argument on, such as sudo or grep, and what a supervisor would start again.
 #[derive(Parser)]
 #[command(
     name = "gstop",
@@ -157,11 +156,12 @@ pub struct Flags {
 
     /// Show what would be stopped and spared, and why
     ///
-    /// Sends nothing, and exits as the real run would if every stop went well.
+    /// Sends nothing, and does not wait for an app that is starting. Exits 0 if there is something
+    /// to stop, 1 if nothing runs, and 3 if gstop can already tell that the stop would fail.
     #[arg(short = 'n', long)]
     pub dry_run: bool,
 
-    /// Also stop a process that serves the port without declaring it
+    /// Also stop a process on the port that has no --server.port
     ///
     /// This stops whoever is there, so prefer --name. PID 1, container port forwarders and process
     /// managers are still left alone.

@@ -1,7 +1,7 @@
 //! Why a port is not stopped. Each message names the process and the next step.
 
 use super::advice::{gstop, gstop_for, gstop_for_install, gstop_with, stop_restarter};
-use super::words::{reason, restarter, span};
+use super::words::{reason, restarter, span, why_spared};
 use crate::cli::Settings;
 use crate::model::programs::Manager;
 use crate::model::{
@@ -28,25 +28,32 @@ impl Failures<'_> {
                 )
             }
             Failure::Refused(spared) => self.refused(spared),
-            Failure::StillClosing(process) if self.settings.policy.polite != Polite::Nothing => {
+            Failure::TimedOut(process) | Failure::StillClosing(process)
+                if self.settings.policy.polite == Polite::Nothing =>
+            {
                 format!(
-                    "{process} is still shutting down, and gstop may not kill it: it has closed its \
-                 ports, so nothing proves that it was this service; if it was, run `{}`",
-                    gstop_for(self.settings, process)
+                    "{process} still runs at the timeout; gstop only waited, as --signal 0 asks"
                 )
             }
-            Failure::TimedOut(process) | Failure::StillClosing(process) => format!(
+            Failure::StillClosing(process) => format!(
+                "{process} is still shutting down, and gstop may not kill it: it has closed its \
+                 ports, so nothing proves that it was this service; if it was, run `{}`",
+                gstop_for(self.settings, process)
+            ),
+            Failure::TimedOut(process) => format!(
                 "{process} still runs at the timeout; {}, or end it with `kill -KILL {}`",
                 self.how_to_wait(process),
                 process.id.pid
             ),
             Failure::SurvivedKill(process) => survived_kill(process),
             Failure::Interrupted(Some(process)) => format!(
-                "interrupted while {process} is still draining; {}",
+                "interrupted while {process} is still running; {}",
                 self.how_to_wait(process)
             ),
             Failure::Interrupted(None) => {
-                format!("interrupted before the last look; check with `{again} --dry-run`")
+                format!(
+                    "interrupted before gstop could confirm the stop; see what runs with `{again} --dry-run`"
+                )
             }
             Failure::ScanFailed(error) => error.clone(),
             Failure::OlderCopy(process) => format!(
@@ -136,7 +143,7 @@ impl Failures<'_> {
 
     /// The rest of a sentence that has named the holder and its socket.
     fn remedy(&self, remedy: &Remedy, holder: &Process) -> String {
-        const UNDECLARED: &str = " without declaring the port";
+        const UNDECLARED: &str = ", but was not started with --server.port";
         const SPARED: &str = ", and gstop leaves it alone because";
         let sudo = if holder.may_be_signalled { "" } else { "sudo " };
         match remedy {
@@ -160,6 +167,11 @@ impl Failures<'_> {
                 "{SPARED} {}; {}",
                 reason(Reason::Manager),
                 self.how_to_find(*kind)
+            ),
+            Remedy::ByHand(Reason::OtherName) => format!(
+                "{SPARED} {}; if it should stop, run `{sudo}{}`",
+                why_spared(Reason::OtherName, holder, self.settings),
+                gstop_for(self.settings, holder)
             ),
             Remedy::ByHand(why) => format!(
                 "{SPARED} {}; if it should stop, run `{sudo}kill {}`",

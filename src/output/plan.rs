@@ -4,7 +4,7 @@ use super::advice::gstop_for;
 use super::line::Line;
 use super::words;
 use crate::cli::{Job, Settings};
-use crate::model::INIT;
+use crate::model::{INIT, Polite};
 use crate::plan::{Match, Phase, Plan, PossibleService, Role, Target};
 
 /// Each decision with its reason.
@@ -15,7 +15,7 @@ pub fn lines(plan: &Plan, settings: &Settings) -> Vec<Line> {
         lines.push(decision(
             format!(
                 "{}: {}",
-                intention(target),
+                intention(target, settings),
                 words::matched_by(target.matched_by)
             ),
             settings,
@@ -33,7 +33,11 @@ pub fn lines(plan: &Plan, settings: &Settings) -> Vec<Line> {
     let shows_decisions = settings.job == Job::DryRun && !settings.json;
     // A refusal is an error, and told at the end.
     for spared in plan.spared.values().filter(|spared| !spared.is_refused) {
-        let text = format!("{}: {}", spared.process, words::reason(spared.reason));
+        let text = format!(
+            "{}: {}",
+            spared.process,
+            words::why_spared(spared.reason, &spared.process, settings)
+        );
         if spared.is_surprising && !shows_decisions {
             lines.push(Line::Warning(format!("sparing {text}")));
         } else {
@@ -65,9 +69,10 @@ fn possible_line(possible: &PossibleService, settings: &Settings) -> Line {
     decision(format!("wait for {}", possible_service(possible)), settings)
 }
 
-fn intention(target: &Target) -> String {
+fn intention(target: &Target, settings: &Settings) -> String {
     let process = &target.process;
     match target.role {
+        Role::Root if settings.policy.polite == Polite::Nothing => format!("wait for {process}"),
         Role::Root => format!("stop {process}"),
         Role::Member { .. } if target.matched_by == Match::Tree => {
             format!("stop {process} after the service")
@@ -91,7 +96,7 @@ pub fn gave_up(possible: &PossibleService, settings: &Settings) -> String {
     let process = &possible.process;
     let command = gstop_for(settings, process);
     format!(
-        "{process} may be meant for this port, but does not listen, \
-         so gstop leaves it running; if it should stop, run `{command}`"
+        "{process} may be meant for this port but has not opened it, so gstop does not count \
+         it as the service and leaves it running; if it should stop, run `{command}`"
     )
 }

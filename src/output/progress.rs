@@ -100,6 +100,14 @@ impl Progress {
     /// Draws the live lines, or returns the lines for a log.
     pub fn tick(&mut self, traffic: BTreeMap<Selector, Traffic>) -> Vec<Line> {
         self.traffic = Some(traffic);
+        // Once the time is up, the lines about the kill or the timeout say what happens.
+        if self
+            .since
+            .is_some_and(|since| since.elapsed() >= self.timeout)
+        {
+            self.erase();
+            return Vec::new();
+        }
         let Some(terminal) = terminal() else {
             return self.lines(usize::MAX).map(Line::Progress).collect();
         };

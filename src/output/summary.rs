@@ -7,7 +7,7 @@ use super::line::Line;
 use super::{advice, diagnosis, requests, words};
 use crate::cli::{Job, Settings};
 use crate::model::text::printable_path;
-use crate::model::{PidChoice, Query, Selector};
+use crate::model::{PidChoice, Process, Query, Selector};
 use crate::report::{Failure, Outcome, Report};
 
 const MAX_NEAR_MISSES: usize = 5;
@@ -17,8 +17,8 @@ pub fn lines(report: &Report, settings: &Settings) -> Vec<Line> {
     let mut lines = Vec::from_iter(report.error.clone().map(Line::Error));
     for process in &report.unresponsive {
         lines.push(Line::Warning(format!(
-            "gave up reading {process} after 1s, \
-             so it may be a service too; it may be stuck on a slow mount"
+            "gave up reading {process} after 1s, and cannot tell if it is a service; \
+             it may be stuck on a slow mount"
         )));
     }
     lines.extend(
@@ -66,11 +66,8 @@ fn near_misses(report: &Report, settings: &Settings) -> Vec<Line> {
         .flat_map(|port| &port.plan.near_misses)
         .map(|process| (process.id, process));
     let near = BTreeMap::from_iter(near);
-    let mut lines = Vec::from_iter(near.values().take(MAX_NEAR_MISSES).map(|process| {
-let folder = words::folder(process).unwrap_or("a folder that gstop may not read".to_owned());
-let command = advice::gstop_for_install(&Settings { query: Query::default(), ..settings.clone() }, process);
-Line::Alert(format!("{process} runs from {folder}, and is not quite what you gave; if you meant it, run `{command}`"))
-}));
+    let shown = near.values().take(MAX_NEAR_MISSES);
+    let mut lines = Vec::from_iter(shown.map(|process| near_miss(process, settings)));
     if near.len() > MAX_NEAR_MISSES {
         lines.push(Line::Alert(format!(
             "and {} more like these",
@@ -78,6 +75,18 @@ Line::Alert(format!("{process} runs from {folder}, and is not quite what you gav
         )));
     }
     lines
+}
+
+fn near_miss(process: &Process, settings: &Settings) -> Line {
+    let folder = words::folder(process).unwrap_or("a folder that gstop may not read".to_owned());
+    let unpicked = Settings {
+        query: Query::default(),
+        ..settings.clone()
+    };
+    let command = advice::gstop_for_install(&unpicked, process);
+    Line::Alert(format!(
+        "did you mean {process}, which runs from {folder}? To stop it, run `{command}`"
+    ))
 }
 
 fn nothing_runs(report: &Report, settings: &Settings) -> Option<Line> {
@@ -97,7 +106,7 @@ fn nothing_runs(report: &Report, settings: &Settings) -> Option<Line> {
             format!("nothing runs: {label} is missing or empty")
         }
         (_, Some(PidChoice { file: Some(_), .. }), _) => {
-            format!("nothing runs by the PID in {label}")
+            format!("nothing runs: the process in {label} has gone, or is another program")
         }
         (_, Some(_), _) => format!("nothing runs as {label}"),
         (_, _, Some(folder)) => format!(

@@ -25,11 +25,29 @@ pub fn matched_by(matched_by: Match) -> &'static str {
     }
 }
 
+/// Why this process is left alone, with its own name where that is the reason.
+pub fn why_spared(why: Reason, process: &Process, settings: &Settings) -> String {
+    let own = process
+        .command
+        .script_name()
+        .unwrap_or(&process.command.program);
+    match &settings.query.name {
+        Some(name) if why == Reason::OtherName && !name.fits(&process.command) => {
+            format!(
+                "it is {}, not {}",
+                excerpt(own, MAX_PROGRAM_WIDTH),
+                printable(&name.to_string())
+            )
+        }
+        _ => reason(why).to_owned(),
+    }
+}
+
 /// Why a process is left alone.
 pub fn reason(reason: Reason) -> &'static str {
     match reason {
-        Reason::Caller => "it is one of gstop's callers, or runs the same script as one",
-        Reason::OtherNetwork => "it is in another network namespace",
+        Reason::Caller => "it started gstop, or runs the same script as one of gstop's callers",
+        Reason::OtherNetwork => "it is in another network namespace, such as a container's",
         Reason::Manager => "it manages other programs or their ports",
         Reason::Client => "it is a client of the port",
         Reason::Unresponsive => "it could not be read within 1s",
@@ -44,10 +62,10 @@ pub fn reason(reason: Reason) -> &'static str {
             "the PID file belongs to neither root nor the user of that process"
         }
         Reason::UntrustedPidFile(Distrust::WorldWritable) => "anyone may write to the PID file",
-        Reason::Carrier => "it only carries the argument",
-        Reason::Wrapper => "it is a wrapper that passes the argument on",
-        Reason::Bystander => "it has the argument, but another program is the service",
-        Reason::Undeclared => "it serves the port without declaring it",
+        Reason::Carrier => "its --server.port is meant for another program",
+        Reason::Wrapper => "it only started the service, and passed --server.port on",
+        Reason::Bystander => "it has the same server.port, but another program is the service",
+        Reason::Undeclared => "it has the port, but was not started with --server.port",
     }
 }
 

@@ -97,7 +97,7 @@ fn two_links_to_one_file_are_two_installs() {
 fn near_misses_are_named_even_under_quiet_and_the_status_stays() {
     let (folder, owned) = (Folder::new(), Port::new());
     let service = folder.start("java", format!("-jar /srv/a/Orders{owned}x.jar"));
-    let near = format!("(PID {}) runs from /srv/a", service.pid());
+    let near = format!("(PID {}), which runs from /srv/a", service.pid());
     gstop(format!("-q --if-running --name orders{owned}x"))
         .exits(0)
         .says(&near);

@@ -60,7 +60,7 @@ fn no_kill_leaves_it_draining_and_signal_0_waits_for_it() {
         .says(format!("PID {}", service.pid()))
         .says("--signal 0");
     let waiting = start_gstop(format!("-v -s 0 {port}"));
-    waiting.until_says("will stop", 1);
+    waiting.until_says("will wait for", 1);
     service.release();
     waiting.finish().exits(0).prints("stopped");
     assert!(timed_out.stdout.is_empty());
@@ -146,7 +146,7 @@ fn an_interrupt_ends_the_wait_kills_nothing_and_is_passed_on() {
         waiting.signal(interrupt);
         let run = waiting
             .finish()
-            .says(format!("standin (PID {}) is still draining", service.pid()));
+            .says(format!("standin (PID {}) is still running", service.pid()));
         assert_eq!(run.status.signal(), Some(interrupt as i32));
         assert_eq!(run.json()["interrupted"], interrupt.as_str());
         assert_eq!(run.json()["ports"][0]["outcome"], "failed");

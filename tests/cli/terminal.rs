@@ -100,7 +100,7 @@ fn ctrl_c_erases_the_live_line_and_no_color_is_honoured() {
         terminal.press(&format!("{variable} gstop {port}"), "Enter");
         terminal.until_shows("s left");
         terminal.press("", "C-c");
-        let screen = terminal.until_shows("still draining");
+        let screen = terminal.until_shows("still running");
         assert!(
             !screen.contains("left") && screen.contains('\x1b') == has_colour,
             "{screen:?}"

@@ -68,7 +68,7 @@ fn the_copy_that_a_reload_leaves_with_a_request_is_exit_3() {
             .says("another copy")
             .advice();
         let waiting = Started::new(&mut bash(format!("{advice} -v")));
-        waiting.until_says("will stop", 1);
+        waiting.until_says("will wait for", 1);
         server.release();
         assert_eq!(request.status(), Some(200));
         waiting.finish().exits(0);

@@ -79,7 +79,7 @@ fn of_two_tomcats_with_one_home_the_advice_stops_the_half_stopped_one() {
             .says(folder.path("b"));
         let advice = gstop("--name Bootstrap -t 5 8080")
             .exits(1)
-            .says("does not listen")
+            .says("has not opened it")
             .advice();
         run(&mut bash(advice))
             .exits(0)

@@ -167,3 +167,39 @@ fn the_aarch64_file_of_each_package_stops_a_service() {
         }
     });
 }
+
+#[test]
+#[ignore = "needs dpkg and rpm"]
+fn each_package_has_the_licences_of_all_that_is_linked_in() {
+    let (dist, folder) = (&*DIST, Folder::new());
+    let shell = |script: String| succeed(bash(script).current_dir(folder.path("")));
+    shell(format!(
+        "tar -xf {dist}/*x86_64*.tar.gz && dpkg -x {dist}/*amd64.deb deb && rpm --root $PWD/rpm -i {dist}/*.x86_64.rpm"
+    ));
+    let crates = shell(format!(
+        "{} tree --locked --manifest-path {ROOT}/Cargo.toml --target x86_64-unknown-linux-musl -e normal,no-proc-macro --prefix none",
+        env!("CARGO")
+    ));
+    assert!(crates.contains("clap v"));
+    for files in [
+        "gstop-*/LICENSE-*",
+        "deb/usr/share/doc/gstop/LICENSE-*",
+        "rpm/usr/share/licenses/*",
+    ] {
+        let texts = shell(format!("cat {files}"));
+        for line in crates.lines().skip(1) {
+            let (name, version) = line.trim_end_matches(" (*)").split_once(" v").unwrap();
+            assert!(
+                texts.contains(&format!("{name} {version}, ")),
+                "{files}: {name}"
+            );
+        }
+        for words in [
+            "Rich Felker",
+            "LLVM Exceptions",
+            "The Rust Standard Library",
+        ] {
+            assert!(texts.contains(words), "{files}: {words}");
+        }
+    }
+}

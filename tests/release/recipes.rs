@@ -111,6 +111,7 @@ fn the_service_script_starts_stops_restarts_and_tells_the_status() {
 fn each_line_of_the_table_stops_its_service() {
     on_private_host(|| {
         let folder = Folder::new();
+        std::fs::create_dir(folder.path("home")).unwrap();
         let table = RECIPES
             .split_once("| A stop script that |")
             .unwrap()
@@ -124,19 +125,39 @@ fn each_line_of_the_table_stops_its_service() {
                 .rsplit('`')
                 .nth(1)
                 .unwrap()
-                .replace("./deregister", "true");
-            let what = if line.contains("Application") {
-                "com.shop.OrdersApplication"
-            } else {
-                "-jar app.jar"
+                .replace("sleep 30", "sleep 0");
+            let home = folder.path("home");
+            let what = |home: &str| match &line {
+                line if line.contains("Application") => "com.shop.OrdersApplication".to_owned(),
+                line if line.contains("Bootstrap") => {
+                    format!("-Dcatalina.base={home} org.apache.catalina.startup.Bootstrap")
+                }
+                _ => format!("-jar {home}/app.jar"),
             };
             let declaration = if line.contains("--") {
                 ""
             } else {
                 "--server.port=8080"
             };
-            let service = folder.start("java", format!("{what} {declaration} listen=0.0.0.0:8080"));
-            run(&mut bash(line.replace("sleep 30", "sleep 0"))).exits(0);
+            let service = folder.start(
+                "java",
+                format!("{} {declaration} listen=0.0.0.0:8080", what(&home)),
+            );
+            let other_copy = line
+                .contains("APP_HOME")
+                .then(|| folder.start("java", what("/srv/other")));
+            folder.write("app.pid", &service.pid().to_string());
+            let shell = |deregister: &str| {
+                run(bash(line.replace("./deregister", deregister))
+                    .current_dir(folder.path(""))
+                    .env("APP_HOME", &home))
+            };
+            if line.contains("deregister") {
+                shell("false").exits(1);
+                service.assert_untouched();
+            }
+            shell("true").exits(0);
+            other_copy.inspect(|copy| copy.assert_untouched());
             service.assert_stopped_gracefully();
         }
     });

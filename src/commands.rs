@@ -69,11 +69,7 @@ impl Run<'_> {
 
     fn dry_run(&mut self) -> Result<()> {
         let (snapshot, plans) = wait::first_plans(&mut self.scanner, &self.settings.query)?;
-        let stopping = plans
-            .iter()
-            .flat_map(Plan::targets)
-            .map(|target| target.process.id)
-            .collect::<BTreeSet<_>>();
+        let stopping = Plan::target_ids(&plans);
         for mut plan in plans {
             (self.emit)(Event::Planned(plan.clone()));
             let failures = obstacles::predicted_failures(&plan, &snapshot, &stopping);

@@ -165,6 +165,11 @@ impl Command {
             .map(Script::name)
     }
 
+    /// The one of its names by which gstop would pick it.
+    pub fn own_name(&self) -> &str {
+        self.script_name().unwrap_or(&self.program)
+    }
+
     /// The names that `--name` may give. An interpreter's own is not among them.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         let script = self.script.as_ref();

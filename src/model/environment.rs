@@ -14,10 +14,8 @@ pub enum Variable {
     /// In cluster mode, JSON that holds the app's number.
     Pm2Settings,
     Pm2Id,
-
     SupervisordGroup,
     SupervisordProcess,
-
     RuntimeFolder,
 }
 
@@ -60,10 +58,8 @@ fn variable(name: &[u8]) -> Option<Variable> {
         b"PM2_HOME" => Variable::Pm2Home,
         b"pm2_env" => Variable::Pm2Settings,
         b"pm_id" => Variable::Pm2Id,
-
         b"SUPERVISOR_GROUP_NAME" => Variable::SupervisordGroup,
         b"SUPERVISOR_PROCESS_NAME" => Variable::SupervisordProcess,
-
         b"XDG_RUNTIME_DIR" => Variable::RuntimeFolder,
         _ if spells(name, b"server.port") => Variable::ServerPort,
         _ if spells(name, b"spring.application.json") => Variable::ApplicationJson,

@@ -8,17 +8,9 @@ impl Snapshot {
     /// The processes directly above a service that are there only to run it, nearest first.
     pub fn launchers<'a>(&'a self, service: &'a Process) -> impl Iterator<Item = &'a Arc<Process>> {
         self.ancestors(service).take_while(move |above| {
-            let command = &above.command;
-            let launches = above.is_shell_script()
-                || programs::is_launcher(command)
-                || programs::is_relay(command)
-                || self.passes_port(above, service)
-                || above.is_service_wrapper_of(service)
-// HAProxy's master does not hold the listeners itself.
-|| (above.stop_signals != StopSignals::USUAL && above.stop_signals == service.stop_signals);
-            launches
-                && !programs::is_multiplexer(command)
-                && programs::manager(command).is_none()
+            self.launches(above, service)
+                && !programs::is_multiplexer(&above.command)
+                && programs::manager(&above.command).is_none()
                 && !self.is_self_or_ancestor(above)
         })
     }
@@ -26,6 +18,18 @@ impl Snapshot {
     /// The topmost launcher or, if there is none, the service itself.
     pub fn top_launcher<'a>(&'a self, service: &'a Process) -> &'a Process {
         self.launchers(service).last().map_or(service, Arc::as_ref)
+    }
+
+    fn launches(&self, above: &Process, service: &Process) -> bool {
+        // HAProxy's master does not hold the listeners itself.
+        let is_master =
+            above.stop_signals != StopSignals::USUAL && above.stop_signals == service.stop_signals;
+        is_master
+            || above.is_shell_script()
+            || programs::is_launcher(&above.command)
+            || programs::is_relay(&above.command)
+            || self.passes_port(above, service)
+            || above.is_service_wrapper_of(service)
     }
 
     fn passes_port(&self, above: &Process, service: &Process) -> bool {

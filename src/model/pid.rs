@@ -48,6 +48,7 @@ impl PidChoice {
             .filter(|&number| number > 0)
             .map(Pid::from_raw)
     }
+
     /// The choice of a process by its number.
     pub fn of(pid: Pid) -> Self {
         Self {

@@ -116,6 +116,7 @@ impl Process {
             is_unresponsive: false,
         }
     }
+
     /// The port that its command line declares.
     pub fn declared_port(&self) -> Option<u16> {
         self.claim

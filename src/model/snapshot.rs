@@ -45,7 +45,6 @@ impl Snapshot {
             ephemeral_ports: 0..=0,
             clients: BTreeSet::new(),
             pipeline: BTreeSet::new(),
-
             units: BTreeMap::new(),
             shutting_down: BTreeSet::new(),
         }
@@ -126,6 +125,18 @@ impl Snapshot {
             origin = parent;
         }
         origin.id
+    }
+
+    /// The port that each process declares or has a hint of.
+    pub fn claimed_ports(&self) -> impl Iterator<Item = u16> {
+        let claims = self.processes.values().filter_map(|process| process.claim);
+        claims.map(|claim| claim.port)
+    }
+
+    /// The port of each listener.
+    pub fn listened_ports(&self) -> impl Iterator<Item = u16> {
+        let listeners = self.sockets.iter().filter(|socket| socket.listens());
+        listeners.map(|socket| socket.local.port())
     }
 
     /// The sockets with this local port.

@@ -75,10 +75,7 @@ pub fn gstop_for(settings: &Settings, process: &Process) -> String {
 pub fn gstop_for_install(settings: &Settings, process: &Process) -> String {
     let path = || {
         let folder = process.folder.as_ref()?.written.to_str()?;
-        let name = process
-            .command
-            .script_name()
-            .unwrap_or(&process.command.program);
+        let name = process.command.own_name();
         let path = format!("{}/{name}", folder.trim_end_matches('/'));
         path.parse::<Name>()
             .ok()
@@ -98,11 +95,7 @@ pub fn stop_restarter(
     settings: &Settings,
     selector: Selector,
 ) -> Option<String> {
-    let sudo = if restarter.process.may_be_signalled {
-        ""
-    } else {
-        "sudo "
-    };
+    let sudo = sudo_for(&restarter.process);
     // A user's own manager answers only that user, at the address that this variable gives.
     let as_owner = |variable: &str, folder: Option<&Path>| {
         let user = restarter
@@ -139,6 +132,15 @@ pub fn stop_restarter(
         }
         StopCommand::Runit { folder } => format!("{sudo}sv stop {}", quoted_path(folder)),
     })
+}
+
+/// What a command that signals the process has to start with.
+pub fn sudo_for(process: &Process) -> &'static str {
+    if process.may_be_signalled {
+        ""
+    } else {
+        "sudo "
+    }
 }
 
 /// sudo takes a user with no name as `#1000`.

@@ -1,6 +1,6 @@
 //! Why a port is not stopped. Each message names the process and the next step.
 
-use super::advice::{gstop, gstop_for, gstop_for_install, gstop_with, stop_restarter};
+use super::advice::{gstop, gstop_for, gstop_for_install, gstop_with, stop_restarter, sudo_for};
 use super::words::{reason, restarter, span, why_spared};
 use crate::cli::Settings;
 use crate::model::programs::Manager;
@@ -145,7 +145,7 @@ impl Failures<'_> {
     fn remedy(&self, remedy: &Remedy, holder: &Process) -> String {
         const UNDECLARED: &str = ", but was not started with --server.port";
         const SPARED: &str = ", and gstop leaves it alone because";
-        let sudo = if holder.may_be_signalled { "" } else { "sudo " };
+        let sudo = sudo_for(holder);
         match remedy {
             Remedy::Name(name) => {
                 let command = gstop_with(self.settings, self.selector, |settings| {

@@ -8,7 +8,7 @@ use super::{advice, diagnosis, requests, words};
 use crate::cli::{Job, Settings};
 use crate::model::text::printable_path;
 use crate::model::{PidChoice, Process, Query, Selector};
-use crate::report::{Failure, Outcome, Report};
+use crate::report::{Failure, Outcome, PortReport, Report};
 
 const MAX_NEAR_MISSES: usize = 5;
 
@@ -57,12 +57,13 @@ pub fn lines(report: &Report, settings: &Settings) -> Vec<Line> {
     lines
 }
 
+fn idle_ports(report: &Report) -> impl Iterator<Item = &PortReport> {
+    let ports = report.ports.iter();
+    ports.filter(|port| port.outcome() == Outcome::NotRunning)
+}
+
 fn near_misses(report: &Report, settings: &Settings) -> Vec<Line> {
-    let idle = report
-        .ports
-        .iter()
-        .filter(|port| port.outcome() == Outcome::NotRunning);
-    let near = idle
+    let near = idle_ports(report)
         .flat_map(|port| &port.plan.near_misses)
         .map(|process| (process.id, process));
     let near = BTreeMap::from_iter(near);
@@ -90,11 +91,7 @@ fn near_miss(process: &Process, settings: &Settings) -> Line {
 }
 
 fn nothing_runs(report: &Report, settings: &Settings) -> Option<Line> {
-    let idle = report
-        .ports
-        .iter()
-        .filter(|port| port.outcome() == Outcome::NotRunning);
-    let idle = idle.map(|port| port.plan.selector).collect::<Vec<_>>();
+    let idle = Vec::from_iter(idle_ports(report).map(|port| port.plan.selector));
     if settings.job == Job::List || idle.is_empty() {
         return None;
     }

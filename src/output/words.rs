@@ -27,15 +27,11 @@ pub fn matched_by(matched_by: Match) -> &'static str {
 
 /// Why this process is left alone, with its own name where that is the reason.
 pub fn why_spared(why: Reason, process: &Process, settings: &Settings) -> String {
-    let own = process
-        .command
-        .script_name()
-        .unwrap_or(&process.command.program);
     match &settings.query.name {
         Some(name) if why == Reason::OtherName && !name.fits(&process.command) => {
             format!(
                 "it is {}, not {}",
-                excerpt(own, MAX_PROGRAM_WIDTH),
+                excerpt(process.command.own_name(), MAX_PROGRAM_WIDTH),
                 printable(&name.to_string())
             )
         }

@@ -1,6 +1,5 @@
 //! The plans as `--list` shows them.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::evidence::Evidence;
@@ -37,15 +36,9 @@ impl Plan {
 
 /// The JVMs that are seen to listen nowhere, and have no row yet.
 fn portless_jvms(snapshot: &Snapshot, query: &Query, plans: &[Plan]) -> Plan {
-    let targets = plans
-        .iter()
-        .flat_map(Plan::targets)
-        .map(|target| target.process.id);
-    let refused = plans
-        .iter()
-        .flat_map(Plan::refused)
-        .map(|spared| spared.process.id);
-    let shown = BTreeSet::from_iter(targets.chain(refused));
+    let mut shown = Plan::target_ids(plans);
+    let refused = plans.iter().flat_map(Plan::refused);
+    shown.extend(refused.map(|spared| spared.process.id));
     let has_unclaimed_listener = snapshot.unclaimed_sockets().any(|socket| socket.listens());
     let jvms = snapshot.processes.values().filter(|process| {
         let may_listen = snapshot.sockets_of(process).any(|socket| socket.listens())
@@ -57,16 +50,10 @@ fn portless_jvms(snapshot: &Snapshot, query: &Query, plans: &[Plan]) -> Plan {
             && !snapshot.is_self_or_ancestor(process)
     });
     let mut services = Services::of_roots(jvms.map(|jvm| (Arc::clone(jvm), Match::Pid)));
-    let supervised = refusals::withdraw(
-        &Evidence::new(snapshot, query, Selector::Program),
-        &mut services,
-    );
+    let evidence = Evidence::new(snapshot, query, Selector::Program);
     Plan {
+        spared: refusals::withdraw(&evidence, &mut services),
         services,
-        spared: supervised
-            .into_iter()
-            .map(|spared| (spared.process.id, spared))
-            .collect(),
         ..Plan::empty(Selector::Program)
     }
 }

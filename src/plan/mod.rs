@@ -83,17 +83,15 @@ impl Plan {
         let unmatched = verdicts
             .spared()
             .filter(|(process, _)| services.get(process.id).is_none());
-        let mut spared = Vec::from_iter(
-            unmatched.map(|(process, reason)| Spared::new(&evidence, process, reason)),
-        );
+        let mut spared = BTreeMap::new();
+        for (process, reason) in unmatched {
+            spared.insert(process.id, Spared::new(&evidence, process, reason));
+        }
         spared.extend(refusals::withdraw(&evidence, &mut services));
         let mut plan = Self {
             other_children: other_children(&evidence, &services),
             services,
-            spared: spared
-                .into_iter()
-                .map(|spared| (spared.process.id, spared))
-                .collect(),
+            spared,
             holdings: evidence.holdings.clone(),
             ..Self::empty(selector)
         };
@@ -110,14 +108,7 @@ impl Plan {
     pub fn for_each_selector(snapshot: &Snapshot, query: &Query) -> Vec<Self> {
         let mut selectors = BTreeSet::from_iter(query.selectors());
         if query.is_every_port() {
-            let claims = snapshot
-                .processes
-                .values()
-                .filter_map(|process| process.claim);
-            let listeners = snapshot.sockets.iter().filter(|socket| socket.listens());
-            let ports = claims
-                .map(|claim| claim.port)
-                .chain(listeners.map(|socket| socket.local.port()));
+            let ports = snapshot.claimed_ports().chain(snapshot.listened_ports());
             selectors.extend(ports.map(Selector::Port));
         }
         selectors
@@ -166,6 +157,12 @@ impl Plan {
         self.services.all()
     }
 
+    /// The identities of the targets of all these plans.
+    pub fn target_ids(plans: &[Self]) -> BTreeSet<Identity> {
+        let targets = plans.iter().flat_map(Self::targets);
+        targets.map(|target| target.process.id).collect()
+    }
+
     /// The target with this identity.
     pub fn target(&self, id: Identity) -> Option<&Target> {
         self.services.get(id)
@@ -210,26 +207,22 @@ impl Plan {
 
     /// Where the service's connections arrive. A wildcard stands for an address that is not known.
     pub fn addresses(&self) -> BTreeSet<SocketAddr> {
-        let mut addresses = self
-            .service_sockets()
-            .map(|socket| socket.local)
-            .collect::<BTreeSet<_>>();
-        if addresses.is_empty() {
-            let claimed = self
-                .roots()
-                .filter(|root| !root.process.in_other_network)
-                .filter_map(|root| Some(root.process.claim?.port));
-            let ports = self
-                .selector
-                .port()
-                .map_or_else(|| Vec::from_iter(claimed), |port| vec![port]);
-            addresses.extend(
-                ports
-                    .into_iter()
-                    .map(|port| SocketAddr::from((Ipv6Addr::UNSPECIFIED, port))),
-            );
+        let known = BTreeSet::from_iter(self.service_sockets().map(|socket| socket.local));
+        if !known.is_empty() {
+            return known;
         }
-        addresses
+        let wildcard = |port| SocketAddr::from((Ipv6Addr::UNSPECIFIED, port));
+        if let Some(port) = self.selector.port() {
+            return [wildcard(port)].into();
+        }
+        let roots = self.roots().filter(|root| !root.process.in_other_network);
+        let claims = roots.filter_map(|root| root.process.claim);
+        claims.map(|claim| wildcard(claim.port)).collect()
+    }
+
+    /// The ports of those addresses.
+    pub fn ports(&self) -> impl Iterator<Item = u16> {
+        self.addresses().into_iter().map(|address| address.port())
     }
 
     /// The listeners whose holder gstop cannot read.

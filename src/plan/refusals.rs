@@ -1,17 +1,18 @@
 //! The services that gstop has found and will not stop, and the near misses where it has found none.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::evidence::Evidence;
 use super::services::Services;
-use super::{Reason, Spared, supervisors};
-use crate::model::{Process, Selector};
+use super::{Reason, Spared, Target, supervisors};
+use crate::model::{Identity, Process, Selector};
 
 /// Takes out of `services` those that may not be stopped, and returns their processes.
-pub fn withdraw(evidence: &Evidence<'_>, services: &mut Services) -> Vec<Spared> {
+pub fn withdraw(evidence: &Evidence<'_>, services: &mut Services) -> BTreeMap<Identity, Spared> {
     let is_ambiguous = has_several_installs(evidence, services);
-    let mut spared = Vec::new();
-    for root in Vec::from_iter(services.roots().map(|root| Arc::clone(&root.process))) {
+    let mut refused = BTreeMap::new();
+    for root in services.root_processes() {
         let supervisor = supervisors::supervisor(evidence.snapshot, &root)
             .filter(|_| !evidence.query.ignores_supervisor);
         let reason = match supervisor {
@@ -19,22 +20,22 @@ pub fn withdraw(evidence: &Evidence<'_>, services: &mut Services) -> Vec<Spared>
             Some(_) => Reason::Supervised,
             None => continue,
         };
-        spared.extend(services.remove(root.id).into_iter().map(|target| Spared {
-            is_refused: target.process.id == root.id,
-            supervisor: supervisor.clone(),
-            ..Spared::new(evidence, &target.process, reason)
-        }));
+        for Target { process, .. } in services.remove(root.id) {
+            let mut spared = Spared::new(evidence, &process, reason);
+            spared.is_refused = process.id == root.id;
+            spared.supervisor.clone_from(&supervisor);
+            refused.insert(process.id, spared);
+        }
     }
     if services.all().next().is_none() {
-        let hidden = near_misses(evidence)
-            .into_iter()
-            .filter(|process| has_hidden_folder(evidence, process));
-        spared.extend(hidden.map(|process| Spared {
-            is_refused: true,
-            ..Spared::new(evidence, &process, Reason::HiddenFolder)
-        }));
+        let near = near_misses(evidence).into_iter();
+        for process in near.filter(|process| has_hidden_folder(evidence, process)) {
+            let mut spared = Spared::new(evidence, &process, Reason::HiddenFolder);
+            spared.is_refused = true;
+            refused.insert(process.id, spared);
+        }
     }
-    spared
+    refused
 }
 
 /// The programs with a name like the given one or in another folder, and a PID with another name.

@@ -42,6 +42,14 @@ impl Target {
         self.role != Role::Root && self.matched_by != Match::Tree
     }
 
+    /// The role of a member whose nearest target above is this one.
+    fn role_below(&self) -> Role {
+        Role::Member {
+            root: self.root(),
+            parent: self.process.id,
+        }
+    }
+
     /// The nearest target above it. A root has none.
     pub fn parent(&self) -> Option<Identity> {
         match self.role {
@@ -66,16 +74,14 @@ impl Services {
         for (process, matched_by) in verdicts.matches() {
             if is_root(evidence, verdicts, process) {
                 services.admit(evidence, process, matched_by, Role::Root);
-                services.above.extend(
-                    evidence
-                        .snapshot
-                        .ancestors(process)
-                        .map(|ancestor| ancestor.id),
-                );
+                let ancestors = evidence.snapshot.ancestors(process);
+                services.above.extend(ancestors.map(|ancestor| ancestor.id));
             }
         }
         if evidence.query.tree {
-            services.admit_helpers(evidence);
+            for root in services.root_processes() {
+                services.admit_helpers(evidence, &root);
+            }
         }
         services.admit_members(evidence, verdicts);
         services
@@ -84,15 +90,13 @@ impl Services {
     /// Makes a root with no members of each process, which has passed the exclusions.
     pub fn of_roots(roots: impl Iterator<Item = (Arc<Process>, Match)>) -> Self {
         let targets = roots.map(|(process, matched_by)| {
-            (
-                process.id,
-                Target {
-                    process,
-                    matched_by,
-                    role: Role::Root,
-                    listens: false,
-                },
-            )
+            let target = Target {
+                process,
+                matched_by,
+                role: Role::Root,
+                listens: false,
+            };
+            (target.process.id, target)
         });
         Self {
             targets: targets.collect(),
@@ -134,6 +138,11 @@ impl Services {
         self.all().filter(|target| target.role == Role::Root)
     }
 
+    /// Their processes, for a loop that changes the services.
+    pub fn root_processes(&self) -> Vec<Arc<Process>> {
+        self.roots().map(|root| Arc::clone(&root.process)).collect()
+    }
+
     /// The target with this identity.
     pub fn get(&self, id: Identity) -> Option<&Target> {
         self.targets.get(&id)
@@ -173,33 +182,22 @@ impl Services {
     }
 
     /// Admits what a root's start script has started beside it, if that script has the evidence.
-    fn admit_helpers(&mut self, evidence: &Evidence<'_>) {
+    fn admit_helpers(&mut self, evidence: &Evidence<'_>, root: &Process) {
         let snapshot = evidence.snapshot;
-        for root in Vec::from_iter(self.roots().map(|root| Arc::clone(&root.process))) {
-            let scripts = snapshot.launchers(&root).filter(|above| {
-                above.is_shell_script()
-                    && evidence.declares(above)
-                    && evidence.exclusion(above).is_none()
-            });
-            let scripts = BTreeSet::from_iter(scripts.map(|script| script.id.pid));
-            for helper in snapshot
-                .processes
-                .values()
-                .filter(|process| scripts.contains(&process.parent))
+        let scripts = snapshot.launchers(root).filter(|above| {
+            above.is_shell_script()
+                && evidence.declares(above)
+                && evidence.exclusion(above).is_none()
+        });
+        let scripts = BTreeSet::from_iter(scripts.map(|script| script.id.pid));
+        let role = self.targets[&root.id].role_below();
+        for process in snapshot.processes.values() {
+            let is_other_service = process.declared_port().is_some() && !evidence.declares(process);
+            if scripts.contains(&process.parent)
+                && !is_other_service
+                && !self.above.contains(&process.id)
             {
-                let is_other_service =
-                    helper.declared_port().is_some() && !evidence.declares(helper);
-                if !is_other_service && !self.above.contains(&helper.id) {
-                    self.admit(
-                        evidence,
-                        helper,
-                        Match::Tree,
-                        Role::Member {
-                            root: root.id,
-                            parent: root.id,
-                        },
-                    );
-                }
+                self.admit(evidence, process, Match::Tree, role);
             }
         }
     }
@@ -243,11 +241,7 @@ impl Services {
             else {
                 continue;
             };
-            let role = Role::Member {
-                root: parent.root(),
-                parent: parent.process.id,
-            };
-            self.admit_member(evidence, verdicts, process, role);
+            self.admit_member(evidence, verdicts, process, parent.role_below());
         }
     }
 
@@ -266,13 +260,9 @@ impl Services {
         {
             return None;
         }
-        let origin = self
-            .all()
-            .find(|target| target.process.shares_image_with(process))?;
-        Some(Role::Member {
-            root: origin.root(),
-            parent: origin.process.id,
-        })
+        self.all()
+            .find(|target| target.process.shares_image_with(process))
+            .map(Target::role_below)
     }
 }
 

@@ -4,7 +4,6 @@ mod candidates;
 mod clients;
 mod family;
 mod holders;
-
 mod pid_file;
 mod pipeline;
 mod places;
@@ -12,7 +11,6 @@ mod processes;
 mod reader;
 mod sockets;
 mod starters;
-
 mod table;
 #[cfg(test)]
 mod tests;
@@ -194,7 +192,6 @@ impl<'a> Scanner<'a> {
             reader: &mut self.reader,
             memory: &mut self.memory,
             snapshot: Snapshot::new(sys::own_pid()),
-
             checked: BTreeMap::new(),
             explored: BTreeSet::new(),
             lineage: None,
@@ -207,12 +204,7 @@ impl Look<'_> {
     fn take(mut self) -> Result<Snapshot> {
         if self.query.is_every_port() {
             self.add_candidates()?;
-            let claims = self
-                .snapshot
-                .processes
-                .values()
-                .filter_map(|process| process.claim);
-            self.ports = claims.map(|claim| claim.port).collect();
+            self.ports = self.snapshot.claimed_ports().collect();
             self.add_sockets()?;
         } else {
             self.add_sockets()?;

@@ -34,18 +34,12 @@ pub fn still_open(snapshot: &Snapshot, query: &Query) -> Result<BTreeSet<SocketI
 impl Look<'_> {
     /// Adds the ports' listeners and, for a port that has none, its connections and bound sockets.
     pub(super) fn add_sockets(&mut self) -> Result<()> {
-        let no_filter = BTreeSet::new();
-        let wants_all = self.query.is_every_port() && self.query.any;
-        if wants_all || !self.ports.is_empty() {
-            let ports = if wants_all { &no_filter } else { &self.ports };
-            self.snapshot.sockets = sys::sockets(&[Listening], End::Local, ports)?;
+        if self.query.is_every_port() && self.query.any {
+            self.snapshot.sockets = all_listeners()?;
+        } else if !self.ports.is_empty() {
+            self.snapshot.sockets = sys::sockets(&[Listening], End::Local, &self.ports)?;
         }
-        let listened = BTreeSet::from_iter(
-            self.snapshot
-                .sockets
-                .iter()
-                .map(|socket| socket.local.port()),
-        );
+        let listened = BTreeSet::from_iter(self.snapshot.listened_ports());
         let unlistened = &(&self.ports - &listened) - &self.memory.ports_without_connections;
         self.ports.extend(listened);
         if !unlistened.is_empty() {
@@ -91,7 +85,7 @@ impl Look<'_> {
             return Ok(());
         }
         let known = socket_ids(&self.snapshot.sockets);
-        let mut others = sys::sockets(&[Listening], End::Local, &BTreeSet::new())?;
+        let mut others = all_listeners()?;
         others.retain(|socket| {
             !self.ports.contains(&socket.local.port()) && !known.contains(&socket.id)
         });
@@ -211,12 +205,16 @@ impl Look<'_> {
     }
 }
 
+fn all_listeners() -> Result<Vec<Socket>> {
+    sys::sockets(&[Listening], End::Local, &BTreeSet::new())
+}
+
 /// The connections and bound sockets on these ports, but for calls to a listener of this host.
 fn other_sockets(ports: &BTreeSet<u16>) -> Result<Vec<Socket>> {
     let mut sockets = sys::sockets(&[Established, Bound], End::Local, ports)?;
     sockets.retain(Socket::has_id);
     if !sockets.is_empty() {
-        let listeners = sys::sockets(&[Listening], End::Local, &BTreeSet::new())?;
+        let listeners = all_listeners()?;
         sockets.retain(|socket| {
             let stays_on_host =
                 socket.remote.ip() == socket.local.ip() || socket.remote.ip().is_loopback();

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use super::{Look, sys};
-use crate::model::Unit;
+
 use crate::model::programs::{self, Manager};
+use crate::model::{Identity, Pid, Unit};
 
 /// How long systemd may take to answer.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -13,6 +14,25 @@ const PATIENCE: Duration = Duration::from_secs(1);
 impl Look<'_> {
     /// Asks once about each child of systemd that is a possible service, or launches one.
     pub(super) fn add_units(&mut self) {
+        let questions = self.unasked_units();
+        let deadline = Instant::now() + PATIENCE;
+        for (systemd, units) in questions {
+            let names = Vec::from_iter(units.values().map(String::as_str));
+            let states = sys::ask_systemd(&self.snapshot.processes[&systemd], &names, deadline);
+            for (id, name) in units {
+                let state = states.get(&name).copied();
+                self.memory.units.insert(id, Unit { name, state });
+            }
+        }
+        for (&id, unit) in &self.memory.units {
+            if self.snapshot.get(id).is_some() {
+                self.snapshot.units.insert(id.pid, unit.clone());
+            }
+        }
+    }
+
+    /// For each systemd, those children of it with the names of their units.
+    fn unasked_units(&self) -> BTreeMap<Pid, BTreeMap<Identity, String>> {
         let holders = self.snapshot.holder_pids();
         let services = self.select(|process| {
             self.query.concerns(&process.command, process.claim)
@@ -20,10 +40,8 @@ impl Look<'_> {
                 || holders.contains(&process.id.pid)
         });
         let mut questions = BTreeMap::<_, BTreeMap<_, _>>::new();
-        for top in services
-            .iter()
-            .map(|service| self.snapshot.top_launcher(service))
-        {
+        for service in &services {
+            let top = self.snapshot.top_launcher(service);
             if let Some(parent) = self.snapshot.parent(top)
                 && programs::manager(&parent.command) == Some(Manager::Systemd)
                 && !self.memory.units.contains_key(&top.id)
@@ -31,31 +49,10 @@ impl Look<'_> {
                 // gstop may be the unit's own ExecStop, or a step of the job that it runs.
                 && sys::unit_of(self.snapshot.own_pid).as_ref() != Some(&unit)
             {
-                questions
-                    .entry(parent.id.pid)
-                    .or_default()
-                    .insert(top.id, unit);
+                let units = questions.entry(parent.id.pid).or_default();
+                units.insert(top.id, unit);
             }
         }
-        let deadline = Instant::now() + PATIENCE;
-        for (systemd, units) in questions {
-            let names = Vec::from_iter(units.values().map(String::as_str));
-            let states = sys::ask_systemd(&self.snapshot.processes[&systemd], &names, deadline);
-            for (id, name) in units {
-                self.memory.units.insert(
-                    id,
-                    Unit {
-                        state: states.get(&name).copied(),
-                        name,
-                    },
-                );
-            }
-        }
-        let known = self
-            .memory
-            .units
-            .iter()
-            .filter(|(id, _)| self.snapshot.get(**id).is_some());
-        self.snapshot.units = known.map(|(id, unit)| (id.pid, unit.clone())).collect();
+        questions
     }
 }

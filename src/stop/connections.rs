@@ -5,24 +5,15 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
+use super::guard::Guard;
 use super::hold::{Hold, Open};
-use crate::model::{Identity, Pid, SocketState, socket_ids};
+use crate::model::SocketState::Listening;
+use crate::model::{Identity, SocketId, socket_ids};
 use crate::scan::Scanner;
 use crate::sys::{self, End};
 
 /// How often the connections are checked.
 pub const PERIOD: Duration = Duration::from_millis(100);
-
-/// Whose sockets a target's signal depends on.
-#[derive(Default)]
-pub struct Guard {
-    /// The processes, each by its live thread.
-    pub holders: BTreeSet<Pid>,
-    pub ports: BTreeSet<u16>,
-    /// False for a root, which has a guard only if it was already draining.
-    pub is_member: bool,
-    pub had_listener: bool,
-}
 
 /// What holds back the signal of each target whose turn has come.
 pub struct Connections {
@@ -76,56 +67,48 @@ impl Connections {
         now: Duration,
         cutoff: Instant,
     ) -> Result<()> {
-        let is_unseen = |hold: &Hold| matches!(*hold, Hold::Unseen(time) if time <= now);
-        let watched = due.iter().filter(|(id, _)| {
-            is_unseen(&self.holds[id]) || matches!(self.holds[id], Hold::Connections { .. })
-        });
+        let watched = due.iter().filter(|(id, _)| self.holds[id].is_watching(now));
         let ports = BTreeSet::from_iter(watched.flat_map(|(_, guard)| guard.ports.iter().copied()));
         let open = open_connections(&ports)?;
         for hold in self.holds.values_mut() {
             hold.update(&open, now);
         }
 
-        let unseen = Vec::from_iter(due.iter().filter(|(id, _)| is_unseen(&self.holds[id])));
+        let unseen = Vec::from_iter(due.iter().filter(|(id, _)| self.holds[id].is_look_due(now)));
         let mut listeners = BTreeSet::new();
         if unseen.iter().any(|(_, guard)| guard.had_listener) {
-            listeners = socket_ids(&sys::sockets(
-                &[SocketState::Listening],
-                End::Local,
-                &ports,
-            )?);
+            listeners = socket_ids(&sys::sockets(&[Listening], End::Local, &ports)?);
         }
         let holders = unseen.iter().flat_map(|(_, guard)| &guard.holders).copied();
-        let held = scanner.held_by(
-            holders.collect(),
-            open.keys().chain(&listeners).copied().collect(),
-            cutoff,
-        )?;
+        let wanted = open.keys().chain(&listeners).copied();
+        let held = scanner.held_by(holders.collect(), wanted.collect(), cutoff)?;
         for (&id, guard) in unseen {
-            let own = BTreeSet::from_iter(
-                guard
-                    .holders
-                    .iter()
-                    .filter_map(|holder| held.get(holder))
-                    .flatten()
-                    .copied(),
-            );
-            let seen = own
-                .iter()
-                .filter_map(|socket| Some((*socket, *open.get(socket)?)));
-            let hold = match (
-                guard.is_member,
-                guard.had_listener && own.is_disjoint(&listeners),
-            ) {
-                (true, true) => Hold::TOLD,
-                (true, false) => Hold::of_connections(seen.collect(), now + self.idle_time),
-                // To many servers a second signal means "quit now".
-                (false, _) => Hold::of_connections(seen.collect(), Duration::MAX),
+            let own = guard.holders.iter().filter_map(|holder| held.get(holder));
+            let own = BTreeSet::from_iter(own.flatten().copied());
+            let is_told = guard.had_listener && own.is_disjoint(&listeners);
+            let hold = if is_told {
+                Hold::TOLD
+            } else {
+                Hold::of_connections(among(&open, &own), self.idle_until(guard, now))
             };
             self.holds.insert(id, hold);
         }
         Ok(())
     }
+
+    /// A draining root is never hurried, since to many servers a second signal means "quit now".
+    fn idle_until(&self, guard: &Guard, now: Duration) -> Duration {
+        if guard.is_member {
+            now + self.idle_time
+        } else {
+            Duration::MAX
+        }
+    }
+}
+
+fn among(open: &Open, sockets: &BTreeSet<SocketId>) -> Open {
+    let found = sockets.iter().filter_map(|id| Some((*id, *open.get(id)?)));
+    found.collect()
 }
 
 fn open_connections(ports: &BTreeSet<u16>) -> Result<Open> {

@@ -58,6 +58,16 @@ impl Hold {
         }
     }
 
+    /// Whether the time has come for the first look at the target's sockets.
+    pub fn is_look_due(&self, now: Duration) -> bool {
+        matches!(*self, Self::Unseen(time) if time <= now)
+    }
+
+    /// Whether it depends on the connections that are open now.
+    pub fn is_watching(&self, now: Duration) -> bool {
+        self.is_look_due(now) || matches!(self, Self::Connections { .. })
+    }
+
     /// Whether the signal may be sent.
     pub fn is_over(&self, now: Duration) -> bool {
         matches!(*self, Self::Until(time) if time <= now)

@@ -1,22 +1,24 @@
 //! Carries out plans: the loop that observes, steps the schedule, and sends its signals.
 
 mod connections;
+mod guard;
 mod hold;
 mod recipient;
 mod schedule;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+
 use std::time::{Duration, Instant};
 
-use connections::{Connections, Guard};
+use connections::Connections;
+use guard::Guard;
 use nix::errno::Errno;
 use nix::sys::signal::Signal;
 use recipient::Recipient;
 use schedule::{Action, Observation, Schedule};
 
-use crate::model::{Identity, Policy, Polite, Process, Query, Snapshot, Stat};
-use crate::plan::{Plan, Role, Target};
+use crate::model::{Identity, Policy, Process, Query, Snapshot, Stat};
+use crate::plan::Plan;
 use crate::report::{Emit, Event, PortReport, Step};
 use crate::scan::Scanner;
 use crate::sys::{self, interrupts};
@@ -88,10 +90,8 @@ impl<'a> Stop<'a> {
     /// Returns once the wait for every target is over, or at an interrupt.
     pub fn wait(&mut self, scanner: &mut Scanner<'_>) {
         while let Some(next) = self.schedule.next_step(self.last_step) {
-            let mut gone = self.exits(
-                next.saturating_sub(self.began.elapsed())
-                    .min(self.max_pause),
-            );
+            let pause = next.saturating_sub(self.began.elapsed());
+            let mut gone = self.exits(pause.min(self.max_pause));
             if interrupts::received().is_some() {
                 return;
             }
@@ -112,30 +112,15 @@ impl<'a> Stop<'a> {
     /// Takes in the members that a later snapshot shows, and returns whether there were any.
     pub fn adopt(&mut self, later: &Snapshot) -> bool {
         // Going through many plans takes a while, and SIGKILL may be waiting.
-        let is_news = |process: &Arc<Process>| {
-            self.seen
-                .get(&process.id)
-                .is_none_or(|earlier| process.stat.has_run_exec_since(earlier))
-        };
-        if !later.processes.values().any(is_news) {
+        if !later.processes.values().any(|process| self.is_new(process)) {
             return false;
         }
         self.seen = stats_of(later);
         for plan in &mut self.plans {
             plan.adopt(later, self.query);
         }
-        let targets = BTreeSet::from_iter(
-            self.plans
-                .iter()
-                .flat_map(Plan::targets)
-                .map(|target| target.process.id),
-        );
-        for id in Vec::from_iter(
-            self.recipients
-                .keys()
-                .copied()
-                .filter(|id| !targets.contains(id)),
-        ) {
+        let targets = Plan::target_ids(&self.plans);
+        for id in &BTreeSet::from_iter(self.recipients.keys().copied()) - &targets {
             self.release(id);
         }
         let has_grown = targets.len() > self.recipients.len();
@@ -144,6 +129,12 @@ impl<'a> Stop<'a> {
             self.max_pause = Duration::ZERO;
         }
         has_grown
+    }
+
+    /// Whether it has started, or run `exec`, since the plans last took in a snapshot.
+    fn is_new(&self, process: &Process) -> bool {
+        let earlier = self.seen.get(&process.id);
+        earlier.is_none_or(|earlier| process.stat.has_run_exec_since(earlier))
     }
 
     /// Leaves alone a member that has become another program.
@@ -155,16 +146,11 @@ impl<'a> Stop<'a> {
 
     /// What was sent to each target, and how the wait for it ended.
     pub fn into_reports(self) -> Vec<PortReport> {
-        let mut reports = self
-            .plans
-            .into_iter()
-            .map(PortReport::from)
-            .collect::<Vec<_>>();
+        let mut reports = Vec::from_iter(self.plans.into_iter().map(PortReport::from));
         for report in &mut reports {
             for id in report.plan.targets().map(|target| target.process.id) {
-                report
-                    .fates
-                    .extend(self.schedule.fate(id).map(|fate| (id, fate)));
+                let fate = self.schedule.fate(id);
+                report.fates.extend(fate.map(|fate| (id, fate)));
                 report.signals.insert(id, self.recipients[&id].sent.clone());
             }
         }
@@ -221,55 +207,16 @@ impl<'a> Stop<'a> {
         if !self.policy.spares_requests(now) {
             return BTreeSet::new();
         }
-        let due = self
-            .schedule
-            .due(gone)
-            .into_iter()
-            .filter_map(|id| Some((id, self.guard(id)?)));
-        let due = BTreeMap::from_iter(due);
-        let new = due
-            .keys()
-            .copied()
-            .filter(|&id| !self.connections.knows(id))
-            .collect::<BTreeSet<_>>();
+        let due = self.schedule.due(gone).into_iter();
+        let guard_of = |id| Some((id, Guard::of(id, &self.plans, self.policy.polite)?));
+        let due = BTreeMap::from_iter(due.filter_map(guard_of));
+        let mut new = BTreeSet::from_iter(due.keys().copied());
+        new.retain(|&id| !self.connections.knows(id));
         let busy = self.connections.busy(&due, scanner, now, self.cutoff(now));
-        for &id in busy.intersection(&new) {
-            if self.roles(id).all(|(_, target)| target.role == Role::Root) {
-                self.tell(id, Step::AlreadyDraining);
-            }
+        for id in busy.intersection(&new).filter(|id| !due[id].is_member) {
+            self.tell(*id, Step::AlreadyDraining);
         }
         busy
-    }
-
-    /// A member's signal depends on its own sockets, and a draining root's on its service's.
-    fn guard(&self, id: Identity) -> Option<Guard> {
-        let mut guard = Guard::default();
-        for (plan, target) in self.roles(id) {
-            if target.role != Role::Root {
-                guard.is_member = true;
-                guard.had_listener |= target.listens;
-                guard.holders.insert(target.process.live_thread);
-            } else if self.policy.polite == Polite::Usual
-                && !plan.service_of(id).any(|target| target.listens)
-            {
-                guard
-                    .holders
-                    .extend(plan.service_of(id).map(|target| target.process.live_thread));
-            } else {
-                continue;
-            }
-            guard
-                .ports
-                .extend(plan.addresses().iter().map(|address| address.port()));
-        }
-        (!guard.holders.is_empty()).then_some(guard)
-    }
-
-    /// The plans that have this target, with its place in each.
-    fn roles(&self, id: Identity) -> impl Iterator<Item = (&Plan, &Target)> {
-        self.plans
-            .iter()
-            .filter_map(move |plan| Some((plan, plan.target(id)?)))
     }
 
     /// New members are looked for before they would be killed and, under `--tree`, at each check.
@@ -313,14 +260,12 @@ impl<'a> Stop<'a> {
 
     /// The targets that have exited, after waiting for one to for `pause` at most.
     fn exits(&self, pause: Duration) -> BTreeSet<Identity> {
-        sys::wait(
-            &self
-                .schedule
-                .waiting()
-                .map(|id| &self.recipients[&id].handle)
-                .collect::<Vec<_>>(),
-            pause,
-        )
+        let handles = self.waiting().map(|recipient| &recipient.handle);
+        sys::wait(&Vec::from_iter(handles), pause)
+    }
+
+    fn waiting(&self) -> impl Iterator<Item = &Recipient> {
+        self.schedule.waiting().map(|id| &self.recipients[&id])
     }
 
     fn tell(&self, id: Identity, step: Step) {
@@ -329,15 +274,11 @@ impl<'a> Stop<'a> {
     }
 
     fn tell_waiting(&self) {
-        let subjects = self
-            .schedule
-            .waiting()
-            .map(|id| self.recipients[&id].subject.clone())
-            .collect();
+        let subjects = self.waiting().map(|recipient| recipient.subject.clone());
         (self.emit)(Event::Waiting {
             since: self.began,
             timeout: self.policy.timeout,
-            subjects,
+            subjects: subjects.collect(),
         });
     }
 }
@@ -353,6 +294,7 @@ fn stats_of(snapshot: &Snapshot) -> BTreeMap<Identity, Stat> {
 #[cfg(test)]
 mod tests {
     use std::process::Command;
+    use std::sync::Arc;
 
     use super::*;
     use crate::model::Pid;

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use nix::sys::signal::Signal;
 
+use crate::model::Process;
 use crate::plan::Target;
 use crate::report::{Step, Subject};
-use crate::sys::{self, Handle};
+use crate::sys::{self, Handle, ProcStat};
 
 /// What the loop needs to reach one target. Its state is in the schedule.
 pub struct Recipient {
@@ -41,9 +42,9 @@ impl Recipient {
 
     /// Whether it has run `exec` since the plan saw it, and so may no longer be a member.
     pub fn has_changed(&self) -> bool {
-        let process = &self.subject.process;
-        self.is_provisional
-            && matches!(sys::stat(process.id.pid), Ok(Some(now)) if now.id == process.id && now.stat.has_run_exec_since(&process.stat))
+        let Process { id, stat, .. } = &*self.subject.process;
+        let has_run_exec = |now: ProcStat| now.id == *id && now.stat.has_run_exec_since(stat);
+        self.is_provisional && sys::stat(id.pid).is_ok_and(|now| now.is_some_and(has_run_exec))
     }
 
     /// Sends the polite signal, or SIGTERM if the process ignores that one.

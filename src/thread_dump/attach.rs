@@ -124,10 +124,8 @@ impl Jvm {
         if self.connect().is_some() {
             return Ok(Ok(()));
         }
-        let (tmp, trigger) = (
-            self.tmp.as_ref().ok_or(Errno::ENOENT)?,
-            format!(".attach_pid{}", self.status.inner_pid),
-        );
+        let tmp = self.tmp.as_ref().ok_or(Errno::ENOENT)?;
+        let trigger = format!(".attach_pid{}", self.status.inner_pid);
         let flags = OFlag::O_CREAT | OFlag::O_EXCL | OFlag::O_CLOEXEC;
         let is_own_trigger = match openat(tmp, trigger.as_str(), flags, Mode::S_IRUSR) {
             // One that an earlier tool has left behind serves as well.
@@ -227,12 +225,8 @@ impl Jvm {
 
     fn read(&self, name: &str) -> io::Result<Vec<u8>> {
         let flags = OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC;
-        read_bounded(File::from(openat(
-            self.tmp.as_ref().ok_or(Errno::ENOENT)?,
-            name,
-            flags,
-            Mode::empty(),
-        )?))
+        let tmp = self.tmp.as_ref().ok_or(Errno::ENOENT)?;
+        read_bounded(File::from(openat(tmp, name, flags, Mode::empty())?))
     }
 
     fn remove(&self, name: &str, kind: UnlinkatFlags) {

@@ -99,44 +99,23 @@ impl Dumps {
         let began = Instant::now();
         for (jvm, results, has_reached_timeout) in ending {
             let results = receive(&results, began);
-            let mut has_dropped_early = false;
-            for port in &mut report.ports {
-                if let Some(signals) = port.signals.get_mut(&jvm.id) {
-                    let before_kill = signals
-                        .iter()
-                        .take_while(|&&signal| signal != Signal::SIGKILL)
-                        .count();
-                    signals.splice(
-                        before_kill..before_kill,
-                        vec![Signal::SIGQUIT; results.quits_sent],
-                    );
-                    let has_last_dump = matches!(results.last, Some(Ok(_)));
-                    has_dropped_early |= port.requests.is_some_and(|requests| {
-                        requests.cut > 0 && !(has_last_dump && requests.cut_after >= policy.timeout)
-                    });
-                }
+            record_quits(report, &jvm, results.quits_sent);
+            let has_last_dump = matches!(results.last, Some(Ok(_)));
+            let explained_from = has_last_dump.then_some(policy.timeout);
+            let mut findings = Vec::new();
+            if let Some((after, dump)) = results.early
+                && has_unexplained_loss(report, &jvm, explained_from)
+            {
+                let culprits = hooks::working(&dump);
+                findings.push(self.dumped(&jvm, &dump, Hang::Requests { after, culprits }));
             }
-            let early = results
-                .early
-                .filter(|_| has_dropped_early)
-                .map(|(after, dump)| {
-                    self.dumped(
-                        &jvm,
-                        &dump,
-                        Hang::Requests {
-                            after,
-                            culprits: hooks::working(&dump),
-                        },
-                    )
-                });
-            let last = has_reached_timeout
-                .then(|| self.at_timeout(&jvm, results.last))
-                .flatten();
-            let findings = early.into_iter().chain(last);
-            report.diagnoses.extend(findings.map(|finding| Diagnosis {
-                jvm: Arc::clone(&jvm),
-                finding,
-            }));
+            if has_reached_timeout {
+                findings.extend(self.at_timeout(&jvm, results.last));
+            }
+            for finding in findings {
+                let jvm = Arc::clone(&jvm);
+                report.diagnoses.push(Diagnosis { jvm, finding });
+            }
         }
     }
 
@@ -175,6 +154,27 @@ impl Examiner {
             has_reached_timeout: false,
         }
     }
+}
+
+/// Adds the SIGQUITs to the JVM's signals, before any SIGKILL.
+fn record_quits(report: &mut Report, jvm: &Process, count: usize) {
+    for port in &mut report.ports {
+        if let Some(signals) = port.signals.get_mut(&jvm.id) {
+            let kill = signals.pop_if(|signal| *signal == Signal::SIGKILL);
+            signals.extend(std::iter::repeat_n(Signal::SIGQUIT, count).chain(kill));
+        }
+    }
+}
+
+/// Whether the JVM dropped requests in flight, and before the time from which a later dump explains it.
+fn has_unexplained_loss(report: &Report, jvm: &Process, explained_from: Option<Duration>) -> bool {
+    let own = report
+        .ports
+        .iter()
+        .filter(|port| port.signals.contains_key(&jvm.id));
+    own.filter_map(|port| port.requests).any(|requests| {
+        requests.cut > 0 && explained_from.is_none_or(|time| requests.cut_after < time)
+    })
 }
 
 /// Takes a dump on each occasion, until there are no more.

@@ -36,37 +36,40 @@ pub fn suspects(plans: &[Plan], snapshot: &Snapshot) -> Vec<Suspect> {
 fn suspects_of(plan: &Plan, root: &Target, snapshot: &Snapshot) -> Vec<Suspect> {
     let (selector, service) = (plan.selector, &root.process);
     let mut suspects = Vec::new();
-    let supervisor = supervisors::supervisor(snapshot, service);
-    let supervisor = supervisor.or_else(|| supervisors::silent_systemd(snapshot, service));
-    suspects.extend(supervisor.map(|restarter| Suspect {
-        selector,
-        restarter,
-        grace: Duration::ZERO,
-    }));
-    for launcher in scripts(snapshot, service) {
-        let restarter = script(snapshot, launcher, root.matched_by == Match::Listener);
-        let grace =
-            if plan.spared.contains_key(&launcher.id) || launcher.is_service_wrapper_of(service) {
-                WRAPPER_GRACE
-            } else {
-                SCRIPT_GRACE
-            };
+    let mut add = |restarter, grace| {
         suspects.push(Suspect {
             selector,
             restarter,
             grace,
-        });
+        })
+    };
+    if let Some(supervisor) = supervisors::supervisor(snapshot, service)
+        .or_else(|| supervisors::silent_systemd(snapshot, service))
+    {
+        add(supervisor, Duration::ZERO);
+    }
+    for launcher in scripts(snapshot, service) {
+        let is_wrapper =
+            plan.spared.contains_key(&launcher.id) || launcher.is_service_wrapper_of(service);
+        let grace = if is_wrapper {
+            WRAPPER_GRACE
+        } else {
+            SCRIPT_GRACE
+        };
+        add(
+            script(snapshot, launcher, root.matched_by == Match::Listener),
+            grace,
+        );
     }
     if let Some(master) = snapshot.parent(service)
         && snapshot.same_program(master, service)
         && !snapshot.is_self_or_ancestor(master)
         && !(master.command.kind == Kind::Shell && master.runs_as_job(service))
     {
-        suspects.push(Suspect {
-            selector,
-            restarter: supervisors::restarter(snapshot, master, None),
-            grace: WRAPPER_GRACE,
-        });
+        add(
+            supervisors::restarter(snapshot, master, None),
+            WRAPPER_GRACE,
+        );
     }
     suspects
 }

@@ -128,26 +128,22 @@ impl Iterator for Closings {
 
     fn next(&mut self) -> Option<Connection> {
         loop {
-            let row = sock_diag::receive_closing(&self.channel).or_else(|error| {
-                // Those that were queued are still there.
-                self.has_overflowed |= error != Errno::EAGAIN;
-                if error == Errno::ENOBUFS {
-                    sock_diag::receive_closing(&self.channel)
-                } else {
-                    Err(error)
+            match sock_diag::receive_closing(&self.channel) {
+                // A listener's end is told too. It has never had a peer.
+                Ok(row) if row.remote.ip().is_unspecified() => self.has_told_of_listener = true,
+                Ok(row) => {
+                    return Some(to_connection(&Row {
+                        state: CLOSE,
+                        ..row
+                    }));
                 }
-            });
-            let row = row.ok()?;
-            // A listener's end is told too. It has never had a peer.
-            if row.remote.ip().is_unspecified() {
-                self.has_told_of_listener = true;
-                continue;
+                // Those that were queued are still there.
+                Err(Errno::ENOBUFS) => self.has_overflowed = true,
+                Err(error) => {
+                    self.has_overflowed |= error != Errno::EAGAIN;
+                    return None;
+                }
             }
-            return Some(Connection {
-                is_established: false,
-                is_closed: true,
-                ..to_connection(&row)
-            });
         }
     }
 }

@@ -12,7 +12,6 @@ use crate::sys::{self, Closings, interrupts};
 
 /// How many closings are taken between two looks at the clock.
 const BATCH: usize = 256;
-
 /// After this long without a closing, the kernel is taken to have told of them all.
 const SILENCE: Duration = Duration::from_millis(30);
 
@@ -31,11 +30,7 @@ pub struct Counter {
 impl Counter {
     /// From here on the kernel keeps word of each close.
     pub fn new(plans: &[Plan]) -> Self {
-        let ports = plans
-            .iter()
-            .flat_map(Plan::addresses)
-            .map(|address| address.port())
-            .collect();
+        let ports = plans.iter().flat_map(Plan::ports).collect();
         Self {
             ledgers: plans
                 .iter()
@@ -90,52 +85,64 @@ impl Counter {
 
     /// Waits until `deadline` at most for word of the connections that have gone.
     pub fn finish(mut self, deadline: Instant) -> BTreeMap<Selector, Requests> {
-        let time_left = || {
-            deadline
-                .checked_duration_since(Instant::now())
-                .filter(|_| interrupts::received().is_none())
-        };
-        let mut has_more = self.take_closings();
-        let mut open = BTreeSet::new();
-        if self
-            .ledgers
-            .values()
-            .any(|ledger| ledger.pending().next().is_some())
-        {
-            open.extend(
-                self.list_again()
-                    .into_iter()
-                    .flatten()
-                    .map(|connection| connection.cookie),
-            );
-        }
-        let is_waiting = |ledger: &Ledger| ledger.pending().any(|cookie| !open.contains(&cookie));
-        while let (Some(left), Some(closings)) = (time_left(), &self.closings) {
-            if !has_more {
-                let is_owed = self.ledgers.values().any(is_waiting);
-                let patience = if is_owed {
-                    left
-                } else {
-                    self.time_to_silence(closings).min(left)
-                };
-                if closings.has_overflowed()
-                    || !sys::wait_readable(&[closings.as_fd()], patience)[0]
-                {
-                    break;
-                }
-            }
-            has_more = self.take_closings();
-        }
-        let has_missed = has_more
-            || !self.has_begun
-            || self
-                .closings
-                .is_none_or(|closings| closings.has_overflowed());
+        let has_more = self.take_closings();
+        let open = self.still_open();
+        let has_missed = !self.await_closings(has_more, &open, deadline) || !self.has_begun;
         let totals = self.ledgers.into_iter().map(|(selector, mut ledger)| {
-            ledger.requests.is_blind |= has_missed || is_waiting(&ledger);
+            ledger.requests.is_blind |= has_missed || ledger.awaits_closing(&open);
             (selector, ledger.requests)
         });
         totals.collect()
+    }
+
+    /// The cookies of the connections that are left. A list is made only if a ledger needs it.
+    fn still_open(&mut self) -> BTreeSet<u64> {
+        let none = BTreeSet::new();
+        if !self.awaits_closing(&none) {
+            return none;
+        }
+        let connections = self.list_again().unwrap_or_default();
+        connections
+            .iter()
+            .map(|connection| connection.cookie)
+            .collect()
+    }
+
+    fn awaits_closing(&self, open: &BTreeSet<u64>) -> bool {
+        self.ledgers
+            .values()
+            .any(|ledger| ledger.awaits_closing(open))
+    }
+
+    /// Takes closings until none is owed, and returns whether the kernel has passed them all on.
+    fn await_closings(
+        &mut self,
+        mut has_more: bool,
+        open: &BTreeSet<u64>,
+        deadline: Instant,
+    ) -> bool {
+        while let Some(closings) = &self.closings
+            && let Some(left) = deadline.checked_duration_since(Instant::now())
+            && interrupts::received().is_none()
+        {
+            let patience = if self.awaits_closing(open) {
+                left
+            } else {
+                self.time_to_silence(closings).min(left)
+            };
+            if !has_more
+                && (closings.has_overflowed()
+                    || !sys::wait_readable(&[closings.as_fd()], patience)[0])
+            {
+                break;
+            }
+            has_more = self.take_closings();
+        }
+        !has_more
+            && self
+                .closings
+                .as_ref()
+                .is_some_and(|closings| !closings.has_overflowed())
     }
 
     /// How long word may yet come of connections that no list has shown.

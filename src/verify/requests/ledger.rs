@@ -99,9 +99,9 @@ impl Ledger {
         }
     }
 
-    /// The connections from the signal's time that are not accounted for.
-    pub fn pending(&self) -> impl Iterator<Item = u64> {
-        self.pending.keys().copied()
+    /// Whether a connection from the signal's time is neither accounted for nor still `open`.
+    pub fn awaits_closing(&self, open: &BTreeSet<u64>) -> bool {
+        self.pending.keys().any(|cookie| !open.contains(cookie))
     }
 
     /// What is open now among these connections.

@@ -31,6 +31,13 @@ pub struct Name {
 }
 
 impl Name {
+    /// The name that would make a JVM match. It is safer than `--any`, which stops whoever is there.
+    pub fn of_undeclared_jvm(process: &Process) -> Option<Self> {
+        let name = process.command.script_name()?;
+        let can_match = process.command.runs_jvm() && process.declared_port().is_none();
+        name.parse().ok().filter(|_| can_match)
+    }
+
     /// The path that was given, if there is a folder in it.
     pub fn path(&self) -> Option<&Path> {
         self.text.contains('/').then(|| Path::new(&self.text))

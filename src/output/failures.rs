@@ -149,7 +149,7 @@ impl Failures<'_> {
         match remedy {
             Remedy::Name(name) => {
                 let command = gstop_with(self.settings, self.selector, |settings| {
-                    settings.query.name = name.parse().ok()
+                    settings.query.name = Some(name.clone())
                 });
                 format!(
                     "{UNDECLARED}; stop it with `{sudo}{command}`, \

@@ -8,8 +8,8 @@ use console::{Alignment, measure_text_width, pad_str};
 use super::advice::{gstop_for, gstop_for_install, gstop_with, stop_restarter};
 use super::words;
 use crate::cli::Settings;
-use crate::model::{Process, Selector, User};
-use crate::plan::{Match, Plan, Reason};
+use crate::model::{Name, Process, Selector, User};
+use crate::plan::{Match, Plan, Reason, Spared, Target};
 use crate::report::Report;
 
 /// The first six cells are one word each, and two spaces end any cell. Completion relies on that.
@@ -50,33 +50,13 @@ fn rows(plan: &Plan, settings: &Settings) -> Vec<Row> {
         .map_or("-".to_owned(), |port| port.to_string());
     let mut rows = Vec::new();
     for root in plan.roots() {
-        let command = match plan.selector {
-            Selector::Program => gstop_for(settings, &root.process),
-            port => gstop_with(settings, port, |settings| {
-                settings.query.any = root.matched_by == Match::Listener
-            }),
-        };
+        let command = command_for_root(root, plan.selector, settings);
         rows.push(row(&port, &root.process, root.listens, command));
     }
     for spared in plan.spared.values() {
-        let command = match spared.reason {
-            Reason::SeveralInstalls if spared.is_refused => {
-                gstop_for_install(settings, &spared.process)
-            }
-            Reason::Supervised if spared.is_refused => {
-                let command = spared
-                    .supervisor
-                    .as_ref()
-                    .and_then(|supervisor| stop_restarter(supervisor, settings, plan.selector));
-                command.map_or("supervised".to_owned(), |command| {
-                    format!("supervised: {command}")
-                })
-            }
-            Reason::SeveralInstalls | Reason::Supervised => continue,
-            _ if spared.is_refused || (settings.query.any && spared.listens) => "spared".to_owned(),
-            _ => continue,
-        };
-        rows.push(row(&port, &spared.process, spared.listens, command));
+        if let Some(command) = command_for_spared(spared, plan.selector, settings) {
+            rows.push(row(&port, &spared.process, spared.listens, command));
+        }
     }
     let unreadable = plan.unreadable().filter(|_| settings.query.any);
     let owners = unreadable.map(|holding| holding.owner.as_ref().map_or(UNKNOWN.to_owned(), user));
@@ -95,6 +75,37 @@ fn rows(plan: &Plan, settings: &Settings) -> Vec<Row> {
         rows.push(cells.map(str::to_owned));
     }
     rows
+}
+
+/// The narrowest command that stops it.
+fn command_for_root(root: &Target, selector: Selector, settings: &Settings) -> String {
+    if selector == Selector::Program {
+        return gstop_for(settings, &root.process);
+    }
+    gstop_with(settings, selector, |Settings { query, .. }| {
+        query.any = root.matched_by == Match::Listener;
+        if query.any
+            && let Some(name) = Name::of_undeclared_jvm(&root.process)
+        {
+            (query.name, query.any) = (Some(name), false);
+        }
+    })
+}
+
+/// `None` if it has no row.
+fn command_for_spared(spared: &Spared, selector: Selector, settings: &Settings) -> Option<String> {
+    match spared.reason {
+        Reason::SeveralInstalls | Reason::Supervised if !spared.is_refused => None,
+        Reason::SeveralInstalls => Some(gstop_for_install(settings, &spared.process)),
+        Reason::Supervised => Some(
+            match stop_restarter(spared.supervisor.as_ref()?, settings, selector) {
+                Some(command) => format!("supervised: {command}"),
+                None => "supervised".to_owned(),
+            },
+        ),
+        _ => (spared.is_refused || (settings.query.any && spared.listens))
+            .then(|| "spared".to_owned()),
+    }
 }
 
 fn row(port: &str, process: &Process, listens: bool, command: String) -> Row {

@@ -47,6 +47,27 @@ fn no_output_holds_the_value_of_an_option() {
 }
 
 #[test]
+fn a_list_gives_the_narrowest_command_that_gstop_accepts() {
+    for (line, command) in [
+        ("java|-jar|a.jar|--server.port=8080", "gstop 8080"),
+        ("java|-jar|a.jar", "gstop --name a.jar 8080"),
+        // `--name Node` is bad usage, as that is an interpreter.
+        ("java|Node", "gstop --any 8080"),
+        ("nginx", "gstop --any 8080"),
+    ] {
+        let mut host = Host::new();
+        host.add(10, 1, line).listen(10);
+        let report = Report {
+            ports: vec![host.plan("--any 8080").into()],
+            ..Report::default()
+        };
+        let table = list::table(&report, &settings("--list --any"));
+        assert!(table.ends_with(&format!("  {command}\n")), "{table}");
+        assert!(host.plan(&command["gstop ".len()..]).has_targets());
+    }
+}
+
+#[test]
 fn a_suggested_command_keeps_every_flag_that_bears_on_the_stop() {
     for flags in [
         "8080",

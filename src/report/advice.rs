@@ -1,14 +1,14 @@
 //! What the user can do next.
 
-use crate::model::Restarter;
 use crate::model::programs::Manager;
+use crate::model::{Name, Restarter};
 use crate::plan::Reason;
 
 /// How to free a port from a holder that gstop has left alone.
 #[derive(Clone, Debug)]
 pub enum Remedy {
     /// Run gstop with this `--name`.
-    Name(String),
+    Name(Name),
     /// Run gstop with `--any`.
     Any,
     /// The holder runs under a supervisor, which would undo a stop.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::restarters;
 use crate::model::{
-    Identity, Process, Query, Selector, Snapshot, Socket, SocketState, overlaps, programs,
+    Identity, Name, Process, Query, Selector, Snapshot, Socket, SocketState, overlaps, programs,
 };
 use crate::plan::{Holding, Plan, Reason, Role, supervisors};
 use crate::report::{Failure, Fate, PortReport, Remedy};
@@ -207,17 +207,11 @@ fn remedy(plan: &Plan, snapshot: &Snapshot, holder: &Arc<Process>) -> Remedy {
         Some(Reason::Undeclared | Reason::Supervised) | None => {
             match supervisors::supervisor(snapshot, holder) {
                 Some(supervisor) => Remedy::Supervisor(supervisor),
-                None => name_to_give(holder).map_or(Remedy::Any, Remedy::Name),
+                None => Name::of_undeclared_jvm(holder).map_or(Remedy::Any, Remedy::Name),
             }
         }
         Some(reason) => Remedy::ByHand(reason),
     }
-}
-
-/// The name that would make a JVM match. It is safer than `--any`, which stops whoever is there.
-fn name_to_give(holder: &Process) -> Option<String> {
-    let name = holder.command.script_name()?;
-    (holder.command.runs_jvm() && holder.declared_port().is_none()).then(|| name.to_owned())
 }
 
 fn came_back(plan: &Plan, snapshot: &Snapshot, process: &Arc<Process>, needs_any: bool) -> Failure {

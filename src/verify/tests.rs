@@ -119,7 +119,7 @@ fn only_a_jvm_that_a_name_would_match_is_offered_one() {
                     },
                 ],
                 Some(name),
-            ) => assert_eq!(given, name),
+            ) => assert_eq!(given.to_string(), name),
             (
                 [
                     Failure::Held {

@@ -166,7 +166,7 @@ fn record_quits(report: &mut Report, jvm: &Process, count: usize) {
     }
 }
 
-/// Whether the JVM dropped requests in flight, and before the time from which a later dump explains it.
+/// Whether the JVM dropped requests in flight. From `explained_from` on, the last dump covers that.
 fn has_unexplained_loss(report: &Report, jvm: &Process, explained_from: Option<Duration>) -> bool {
     let own = report
         .ports

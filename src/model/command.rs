@@ -30,8 +30,6 @@ pub struct Command {
     kernel_name: String,
     /// The words with a NUL between them, and a rewritten title split up. They may hold secrets.
     line: String,
-    /// Where each word ends.
-    ends: Vec<u32>,
     pub(super) has_title: bool,
     /// The name that it was started by, or else that of its executable.
     pub program: String,
@@ -53,10 +51,8 @@ impl Command {
         } else {
             text.to_owned()
         };
-        let ends =
-            memchr::memchr_iter(0, line.as_bytes()).chain((!line.is_empty()).then_some(line.len()));
+
         let mut command = Self {
-            ends: ends.map(|end| end as u32).collect(),
             program: program_name(executable.as_deref(), kernel_name, line.split('\0').next()),
             executable,
             kernel_name: kernel_name.to_owned(),
@@ -78,7 +74,7 @@ impl Command {
             return true;
         }
         // Only its arguments mean something else to a JVM.
-        if self.kind == Kind::Jvm || self.ends.len() < 2 {
+        if self.kind == Kind::Jvm || self.words().nth(1).is_none() {
             return false;
         }
         self.embeds_jvm = true;
@@ -104,13 +100,8 @@ impl Command {
     }
 
     /// The program's own word, and then its arguments.
-    pub fn words(&self) -> impl DoubleEndedIterator<Item = &str> {
-        (0..self.ends.len()).map(|index| {
-            let start = index
-                .checked_sub(1)
-                .map_or(0, |before| self.ends[before] + 1);
-            &self.line[start as usize..self.ends[index] as usize]
-        })
+    pub fn words(&self) -> impl Iterator<Item = &str> {
+        self.line.split_terminator('\0')
     }
 
     /// The words after the program's own.

@@ -72,7 +72,7 @@ pub enum Manager {
 /// Which manager the command is, if any.
 pub fn manager(command: &Command) -> Option<Manager> {
     // Lima and Colima forward every port through one ssh connection, which has this title.
-    if command.program == "ssh" && command.words().next_back() == Some("[mux]") {
+    if command.program == "ssh" && command.words().last() == Some("[mux]") {
         return Some(Manager::Forwarder);
     }
     // As PID 1 systemd calls itself /sbin/init. OrbStack's helpers add a word to its name.

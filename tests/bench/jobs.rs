@@ -352,7 +352,6 @@ pub fn deadline(bench: &mut Bench, host: &Host) {
     let arguments = String::from_iter((0..9000).map(|number| format!(" item-{number:06}")));
     let _workers = standin(format!("--server.port={PORT} hang workers=100{arguments}")).ready(101);
     let what = "100 workers of 9,000 arguments";
-    // The command lines take 14 MB, and gstop holds those of two looks at a time.
     let memory = kill(bench, what, &PORT.to_string(), 101);
     bench.under(&format!("{what}: peak memory"), memory, 30.0, "MB");
 }

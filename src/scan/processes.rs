@@ -13,36 +13,24 @@ use crate::model::{Command, Environment, Identity, Pid, Process, Uid, User};
 impl Look<'_> {
     /// Describes the processes that the snapshot lacks, with their ancestors.
     pub(super) fn add(&mut self, pids: impl IntoIterator<Item = Pid>) -> Result<()> {
-        let mut missing = BTreeSet::from_iter(pids);
-        missing.retain(|pid| !self.snapshot.processes.contains_key(pid));
-        if missing.is_empty() {
-            return Ok(());
-        }
-        let mut tried = BTreeSet::new();
-        // One pass describes gstop's own ancestors, so that a small scan needs no second.
-        missing.extend(self.missing_ancestors([self.snapshot.own_pid]));
-        while !missing.is_empty() {
-            tried.extend(missing.iter().copied());
-            let described = self.describe(&missing)?;
-            let parents = described
-                .iter()
-                .map(|process| process.parent)
-                .collect::<BTreeSet<_>>();
-            let described = Vec::from_iter(described.into_iter().map(Arc::new));
-            if let Some(name) = &self.query.name {
-                let named = described
-                    .iter()
-                    .filter(|process| name.concerns(&process.command));
-                self.trace(named.cloned().collect())?;
+        let mut generation = BTreeSet::from_iter(pids);
+        loop {
+            generation.retain(|pid| pid.as_raw() > 0 && !self.snapshot.processes.contains_key(pid));
+            if generation.is_empty() {
+                return Ok(());
             }
-            self.snapshot.processes.extend(
-                described
-                    .into_iter()
-                    .map(|process| (process.id.pid, process)),
-            );
-            missing = &self.missing_ancestors(parents) - &tried;
+            let mut described =
+                Vec::from_iter(self.describe(&generation)?.into_iter().map(Arc::new));
+            generation = described.iter().map(|process| process.parent).collect();
+            let entries = described
+                .iter()
+                .map(|process| (process.id.pid, Arc::clone(process)));
+            self.snapshot.processes.extend(entries);
+            if let Some(name) = &self.query.name {
+                described.retain(|process| name.concerns(&process.command));
+                self.trace(described)?;
+            }
         }
-        Ok(())
     }
 
     /// Describes the processes on which a read has blocked, so that they can be named.
@@ -68,23 +56,6 @@ impl Look<'_> {
         self.name_users(owners.values_mut().collect())?;
         self.snapshot.owners = owners;
         Ok(())
-    }
-
-    /// These processes and their ancestors, as far as the snapshot lacks them.
-    fn missing_ancestors(&self, pids: impl IntoIterator<Item = Pid>) -> BTreeSet<Pid> {
-        let mut missing = BTreeSet::new();
-        for mut pid in pids {
-            while pid.as_raw() > 0
-                && !self.snapshot.processes.contains_key(&pid)
-                && missing.insert(pid)
-            {
-                let Some(status) = sys::status(pid) else {
-                    break;
-                };
-                pid = status.parent;
-            }
-        }
-        missing
     }
 
     fn describe(&mut self, pids: &BTreeSet<Pid>) -> Result<Vec<Process>> {

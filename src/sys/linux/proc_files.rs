@@ -22,7 +22,7 @@ use crate::sys::Entry;
 const PAGE_SIZE: usize = 4096;
 
 thread_local! {
-    // A scan reads thousands of files, and these spare it an allocation for each.
+    // These spare each read two allocations, for which the threads would queue at one lock.
     static PATH: RefCell<String> = RefCell::default();
     static CONTENTS: RefCell<Vec<u8>> = RefCell::default();
 }

@@ -91,6 +91,9 @@ impl Failures<'_> {
             Reason::UntrustedPidFile(Distrust::Stale) => {
                 "add --name to say which program it should be, or remove the file".to_owned()
             }
+            Reason::HiddenFolder if !process.may_be_signalled => {
+                format!("run `sudo {}`", gstop(self.settings, self.selector))
+            }
             Reason::UntrustedPidFile(_) | Reason::HiddenFolder => format!(
                 "if it is the right process, run `{}`",
                 gstop_for(self.settings, process)

@@ -74,13 +74,17 @@ fn has_several_installs(evidence: &Evidence<'_>, services: &Services) -> bool {
         })
 }
 
-/// Another user's program that gstop could not signal anyway is only a near miss.
+/// Whether it may be the wanted program, for all that gstop can read.
+///
+/// With a port, another user's program that does not declare it is left to the check of that port.
 fn has_hidden_folder(evidence: &Evidence<'_>, process: &Process) -> bool {
-    let name = evidence
-        .query
+    let query = evidence.query;
+    let has_name = query
         .name
         .as_ref()
-        .filter(|_| evidence.query.has_folder());
-    let has_name = name.is_some_and(|name| name.fits(&process.command));
-    has_name && process.folder.is_none() && process.may_be_signalled
+        .is_some_and(|name| name.fits(&process.command));
+    let is_ruled_out_by_port = evidence.selector != Selector::Program
+        && !process.may_be_signalled
+        && !evidence.declares(process);
+    has_name && query.has_folder() && process.folder.is_none() && !is_ruled_out_by_port
 }

@@ -106,6 +106,21 @@ fn another_users_service_is_exit_3_at_once() {
 
 #[test]
 #[ignore = "needs root"]
+fn another_users_copy_in_a_hidden_folder_is_never_nothing_runs() {
+    on_private_host(|| {
+        let folder = Folder::new();
+        let mut java = folder.program("java", "-jar app.jar");
+        let service = Started::new(java.current_dir(folder.path(""))).ready(1);
+        let run =
+            gstop_as_nobody(format!("--if-running --name {}", folder.path("app.jar"))).exits(3);
+        service.assert_untouched();
+        succeed(&mut bash(run.advice().strip_prefix("sudo ").unwrap()));
+        service.assert_stopped_gracefully();
+    });
+}
+
+#[test]
+#[ignore = "needs root"]
 fn hidepid_hides_the_process_but_not_its_listener() {
     on_private_host(|| {
         succeed(&mut command("mount", "-t proc -o hidepid=2 proc /proc"));

@@ -25,14 +25,24 @@ fn a_name_that_fits_two_installs_stops_neither_and_a_folder_or_a_pid_picks() {
 }
 
 #[test]
-fn a_hidden_folder_is_a_refusal_if_gstop_could_have_signalled_the_program() {
-    for (may_be_signalled, expected) in [(true, "10:HiddenFolder"), (false, "")] {
+fn a_hidden_folder_is_a_refusal_unless_the_port_speaks_against_another_users_program() {
+    for (may_be_signalled, argument, port, expected) in [
+        (true, "", "", "10:HiddenFolder"),
+        (true, "", "8080", "10:HiddenFolder"),
+        (false, "", "", "10:HiddenFolder"),
+        (false, "--server.port=8080", "8080", "10:HiddenFolder"),
+        (false, "", "8080", ""),
+    ] {
         let mut host = Host::new();
-        host.add_with(10, 1, "java|-jar|app.jar", |process| {
+        host.add_with(10, 1, &format!("java|-jar|app.jar|{argument}"), |process| {
             (process.file, process.folder, process.may_be_signalled) =
                 (None, None, may_be_signalled)
         });
-        check(&host, "--name app.jar --dir /srv", expected);
+        check(
+            &host,
+            &format!("--name app.jar --dir /srv {port}"),
+            expected,
+        );
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::words::span;
 use crate::cli::{DEFAULT_INTERVAL, DEFAULT_TIMEOUT, Settings};
 use crate::model::text::printable;
-use crate::model::{Name, PidChoice, Polite, Process, Restarter, Selector, StopCommand};
+use crate::model::{Name, PidChoice, Polite, Process, Query, Restarter, Selector, StopCommand};
 
 /// A gstop command for one selector, with every flag of `settings` that bears on the stop.
 pub fn gstop(settings: &Settings, selector: Selector) -> String {
@@ -51,21 +51,23 @@ pub fn gstop(settings: &Settings, selector: Selector) -> String {
     words.into_iter().flatten().collect::<Vec<_>>().join(" ")
 }
 
-/// The same command, after a change to the settings.
+/// The same command after a change to its query, with `sudo` if that needs it to signal `process`.
 pub fn gstop_with(
     settings: &Settings,
     selector: Selector,
-    change: impl FnOnce(&mut Settings),
+    process: &Process,
+    change: impl FnOnce(&mut Query),
 ) -> String {
     let mut changed = settings.clone();
-    change(&mut changed);
-    gstop(&changed, selector)
+    change(&mut changed.query);
+    let only_waits = settings.policy.polite == Polite::Nothing;
+    let sudo = if only_waits { "" } else { sudo_for(process) };
+    format!("{sudo}{}", gstop(&changed, selector))
 }
 
 /// The same command for one process, and no other.
 pub fn gstop_for(settings: &Settings, process: &Process) -> String {
-    gstop_with(settings, Selector::Program, |settings| {
-        let query = &mut settings.query;
+    gstop_with(settings, Selector::Program, process, |query| {
         (query.name, query.folder, query.any) = (None, None, false);
         query.pid = Some(PidChoice::of(process.id.pid));
     })
@@ -82,8 +84,8 @@ pub fn gstop_for_install(settings: &Settings, process: &Process) -> String {
             .filter(|_| printable(&path) == path && !path.contains('*'))
     };
     match path() {
-        Some(path) => gstop_with(settings, Selector::Program, |settings| {
-            settings.query.name = Some(path)
+        Some(path) => gstop_with(settings, Selector::Program, process, |query| {
+            query.name = Some(path)
         }),
         None => gstop_for(settings, process),
     }
@@ -107,11 +109,14 @@ pub fn stop_restarter(
     };
     Some(match restarter.command.as_ref()? {
         StopCommand::EndScript { needs_any } => {
-            let again = gstop_with(settings, selector, |settings| {
-                settings.if_running = true;
-                settings.query.any |= needs_any;
+            let settings = Settings {
+                if_running: true,
+                ..settings.clone()
+            };
+            let again = gstop_with(&settings, selector, &restarter.process, |query| {
+                query.any |= needs_any
             });
-            format!("{sudo}kill {} && {sudo}{again}", restarter.process.id.pid)
+            format!("{sudo}kill {} && {again}", restarter.process.id.pid)
         }
         StopCommand::Systemd { unit } => format!("{sudo}systemctl stop {}", quoted(unit)),
         StopCommand::UserSystemd {

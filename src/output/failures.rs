@@ -148,22 +148,22 @@ impl Failures<'_> {
     fn remedy(&self, remedy: &Remedy, holder: &Process) -> String {
         const UNDECLARED: &str = ", but was not started with --server.port";
         const SPARED: &str = ", and gstop leaves it alone because";
-        let sudo = sudo_for(holder);
+
         match remedy {
             Remedy::Name(name) => {
-                let command = gstop_with(self.settings, self.selector, |settings| {
-                    settings.query.name = Some(name.clone())
+                let command = gstop_with(self.settings, self.selector, holder, |query| {
+                    query.name = Some(name.clone())
                 });
                 format!(
-                    "{UNDECLARED}; stop it with `{sudo}{command}`, \
+                    "{UNDECLARED}; stop it with `{command}`, \
                      or use --any to stop whoever is there"
                 )
             }
             Remedy::Any => {
-                let command = gstop_with(self.settings, self.selector, |settings| {
-                    settings.query.any = true
+                let command = gstop_with(self.settings, self.selector, holder, |query| {
+                    query.any = true
                 });
-                format!("{UNDECLARED}; stop it with `{sudo}{command}`")
+                format!("{UNDECLARED}; stop it with `{command}`")
             }
             Remedy::Supervisor(supervisor) => format!(": {}", self.supervised(supervisor)),
             Remedy::Manager(kind) => format!(
@@ -172,13 +172,14 @@ impl Failures<'_> {
                 self.how_to_find(*kind)
             ),
             Remedy::ByHand(Reason::OtherName) => format!(
-                "{SPARED} {}; if it should stop, run `{sudo}{}`",
+                "{SPARED} {}; if it should stop, run `{}`",
                 why_spared(Reason::OtherName, holder, self.settings),
                 gstop_for(self.settings, holder)
             ),
             Remedy::ByHand(why) => format!(
-                "{SPARED} {}; if it should stop, run `{sudo}kill {}`",
+                "{SPARED} {}; if it should stop, run `{}kill {}`",
                 reason(*why),
+                sudo_for(holder),
                 holder.id.pid
             ),
         }

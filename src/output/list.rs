@@ -82,7 +82,7 @@ fn command_for_root(root: &Target, selector: Selector, settings: &Settings) -> S
     if selector == Selector::Program {
         return gstop_for(settings, &root.process);
     }
-    gstop_with(settings, selector, |Settings { query, .. }| {
+    gstop_with(settings, selector, &root.process, |query| {
         query.any = root.matched_by == Match::Listener;
         if query.any
             && let Some(name) = Name::of_undeclared_jvm(&root.process)

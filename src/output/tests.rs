@@ -68,6 +68,30 @@ fn a_list_gives_the_narrowest_command_that_gstop_accepts() {
 }
 
 #[test]
+fn a_command_for_another_users_process_has_sudo_unless_it_only_waits() {
+    let mut host = Host::new();
+    host.add_with(10, 1, "java|-jar|/srv/a.jar", |process| {
+        process.may_be_signalled = false
+    });
+    for (arguments, by_pid, by_path) in [
+        (
+            "--name a.jar",
+            "sudo gstop --pid 10",
+            "sudo gstop --name /srv/a.jar",
+        ),
+        (
+            "--name a.jar -s 0",
+            "gstop --pid 10 --signal 0",
+            "gstop --name /srv/a.jar --signal 0",
+        ),
+    ] {
+        let (settings, process) = (settings(arguments), host.get(10));
+        assert_eq!(advice::gstop_for(&settings, process), by_pid);
+        assert_eq!(advice::gstop_for_install(&settings, process), by_path);
+    }
+}
+
+#[test]
 fn a_suggested_command_keeps_every_flag_that_bears_on_the_stop() {
     for flags in [
         "8080",

@@ -2,8 +2,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::line::Line;
-use super::{advice, events, json, list, requests, summary};
+use super::{advice, events, json, list, requests, summary, words};
 use crate::model::{Restarter, Selector, StopCommand};
+use crate::plan::Reason;
 use crate::report::{Diagnosis, Event, Fate, Finding, PortReport, Report, Requests};
 use crate::testing::{Host, PORT, command_of, identity, lines_with_a_secret, settings, user};
 use crate::verify::obstacles;
@@ -88,6 +89,24 @@ fn a_command_for_another_users_process_has_sudo_unless_it_only_waits() {
         let (settings, process) = (settings(arguments), host.get(10));
         assert_eq!(advice::gstop_for(&settings, process), by_pid);
         assert_eq!(advice::gstop_for_install(&settings, process), by_path);
+    }
+}
+
+#[test]
+fn the_reason_for_sparing_another_program_says_how_it_differs() {
+    let mut host = Host::new();
+    host.add(10, 1, "java|-jar|/srv/a/app.jar");
+    for (arguments, expected) in [
+        ("--name app", "it is app.jar, not app"),
+        (
+            "--name /srv/b/app.jar",
+            "it runs from another folder, /srv/a",
+        ),
+        ("--name app.jar --pid 7", "you picked PID 7"),
+        ("--pidfile app.pid", "app.pid is missing or empty"),
+    ] {
+        let why = words::why_spared(Reason::OtherName, host.get(10), &settings(arguments));
+        assert_eq!(why, expected);
     }
 }
 

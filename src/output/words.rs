@@ -25,16 +25,22 @@ pub fn matched_by(matched_by: Match) -> &'static str {
     }
 }
 
-/// Why this process is left alone, with its own name where that is the reason.
+/// Why this process is left alone, with what sets it apart where another was picked.
 pub fn why_spared(why: Reason, process: &Process, settings: &Settings) -> String {
-    match &settings.query.name {
-        Some(name) if why == Reason::OtherName && !name.fits(&process.command) => {
-            format!(
-                "it is {}, not {}",
-                excerpt(process.command.own_name(), MAX_PROGRAM_WIDTH),
-                printable(&name.to_string())
-            )
+    let Query { name, pid, .. } = &settings.query;
+    match (name, pid, folder(process)) {
+        _ if why != Reason::OtherName => reason(why).to_owned(),
+        (Some(name), ..) if !name.fits(&process.command) => {
+            let own = excerpt(process.command.own_name(), MAX_PROGRAM_WIDTH);
+            format!("it is {own}, not {}", printable(&name.to_string()))
         }
+        (_, Some(PidChoice { pid: None, .. }), _) => {
+            format!("{} is missing or empty", program(&settings.query))
+        }
+        (_, Some(PidChoice { pid: Some(pid), .. }), _) if *pid != process.id.pid => {
+            format!("you picked PID {pid}")
+        }
+        (.., Some(folder)) => format!("it runs from another folder, {folder}"),
         _ => reason(why).to_owned(),
     }
 }

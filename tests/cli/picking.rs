@@ -135,6 +135,21 @@ fn a_pid_is_stopped_with_its_requests_counted_and_its_port_checked() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn a_threads_id_signals_nothing_and_is_traced_to_its_process_unless_it_is_from_a_file() {
+    let (folder, service) = (Folder::new(), standin("threads=2"));
+    let pid = service.pid().to_string();
+    let tasks = fs::read_dir(format!("/proc/{pid}/task")).unwrap();
+    let mut ids = tasks.map(|task| task.unwrap().file_name().into_string().unwrap());
+    let thread = ids.find(|id| *id != pid).unwrap();
+    gstop(format!("--if-running --pid {thread}"))
+        .exits(3)
+        .says(format!("give --pid {pid}"));
+    gstop(format!("--pidfile {}", folder.write("app.pid", &thread))).exits(1);
+    service.assert_untouched();
+}
+
+#[test]
 fn the_pid_of_the_calling_shell_is_exit_3() {
     run(&mut bash("gstop --if-running --pid $$; echo status $?"))
         .exits(0)

@@ -25,9 +25,7 @@ impl Snapshot {
         let is_master =
             above.stop_signals != StopSignals::USUAL && above.stop_signals == service.stop_signals;
         is_master
-            || above.is_shell_script()
-            || programs::is_launcher(&above.command)
-            || programs::is_relay(&above.command)
+            || above.is_launcher()
             || self.passes_port(above, service)
             || above.is_service_wrapper_of(service)
     }
@@ -43,6 +41,13 @@ impl Snapshot {
 }
 
 impl Process {
+    /// Whether it is a shell script or a tool such as `npm` or `sudo`, which only run other programs.
+    pub fn is_launcher(&self) -> bool {
+        self.is_shell_script()
+            || programs::is_launcher(&self.command)
+            || programs::is_relay(&self.command)
+    }
+
     /// Whether it is the Java Service Wrapper, which gives its PID to the JVM that it runs.
     pub fn is_service_wrapper_of(&self, jvm: &Self) -> bool {
         let given = claim::property(&jvm.command.jvm_options(), "wrapper.pid");

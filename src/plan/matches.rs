@@ -22,7 +22,7 @@ pub enum Match {
     Inherited,
     /// It descends from a root, and runs the same program.
     Worker,
-    /// It descends from a root, under `--tree` or below a picked script.
+    /// It descends from a root, under `--tree` or below a picked script or launcher.
     Tree,
 }
 

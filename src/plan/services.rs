@@ -286,8 +286,8 @@ fn membership(evidence: &Evidence<'_>, process: &Process, root: &Process) -> Opt
     } else if is_worker {
         Some(Match::Worker)
     } else {
-        let is_picked_script = root.is_shell_script()
+        let is_picked_launcher = root.is_launcher()
             && (evidence.selector == Selector::Program || evidence.query.pid.is_some());
-        (evidence.query.tree || is_picked_script).then_some(Match::Tree)
+        (evidence.query.tree || is_picked_launcher).then_some(Match::Tree)
     }
 }

@@ -271,6 +271,16 @@ fn a_picked_start_script_takes_its_server_along() {
 
 #[test]
 #[cfg(target_os = "linux")]
+fn a_picked_launcher_that_passes_no_signal_on_takes_a_server_with_no_port_along() {
+    let folder = Folder::new();
+    let line = format!("exec flock {} $STANDIN drain-ms=100", folder.path("lock"));
+    let launcher = Started::new(&mut bash(line)).ready(1);
+    gstop(format!("--pid {}", launcher.pid())).exits(0);
+    assert_eq!(launcher.logged("done").len(), 1);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
 #[ignore = "needs root"]
 fn the_list_has_folders_and_under_any_the_jvms_with_no_port() {
     on_private_host(|| {

@@ -3,6 +3,7 @@
 mod connections;
 mod guard;
 mod hold;
+mod pipes;
 mod recipient;
 mod schedule;
 
@@ -197,7 +198,7 @@ impl<'a> Stop<'a> {
         Ok(())
     }
 
-    /// The targets whose turn has come, and whose signal waits for their connections.
+    /// The targets whose turn has come, and whose signal waits for their connections or their input.
     fn busy(
         &mut self,
         scanner: &mut Scanner<'_>,
@@ -209,14 +210,32 @@ impl<'a> Stop<'a> {
         }
         let due = self.schedule.due(gone).into_iter();
         let guard_of = |id| Some((id, Guard::of(id, &self.plans, self.policy.polite)?));
-        let due = BTreeMap::from_iter(due.filter_map(guard_of));
+        let mut due = BTreeMap::from_iter(due.filter_map(guard_of));
+        let readers = self.take_readers(&mut due, gone);
         let mut new = BTreeSet::from_iter(due.keys().copied());
         new.retain(|&id| !self.connections.knows(id));
         let busy = self.connections.busy(&due, scanner, now, self.cutoff(now));
         for id in busy.intersection(&new).filter(|id| !due[id].is_member) {
             self.tell(*id, Step::AlreadyDraining);
         }
-        busy
+        &busy | &readers
+    }
+
+    /// Takes out the members that read another target's output. Their turn comes after its exit.
+    ///
+    /// A writer below the reader does not count, since that one's signal waits for the reader.
+    fn take_readers(
+        &self,
+        due: &mut BTreeMap<Identity, Guard>,
+        gone: &BTreeSet<Identity>,
+    ) -> BTreeSet<Identity> {
+        if !due.values().any(|guard| guard.is_member) {
+            return BTreeSet::new();
+        }
+        let topmost = self.schedule.topmost(gone);
+        let readers = pipes::readers(topmost.map(|id| &*self.recipients[&id].subject.process));
+        let taken = due.extract_if(.., |id, guard| guard.is_member && readers.contains(id));
+        taken.map(|(id, _)| id).collect()
     }
 
     /// New members are looked for before they would be killed and, under `--tree`, at each check.

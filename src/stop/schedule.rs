@@ -89,13 +89,17 @@ impl Schedule {
         }
     }
 
-    /// The unasked targets that have no living target above them, once those in `gone` have exited.
-    pub fn due(&self, gone: &BTreeSet<Identity>) -> Vec<Identity> {
+    /// The living targets that have none above them, once those in `gone` have exited.
+    pub fn topmost(&self, gone: &BTreeSet<Identity>) -> impl Iterator<Item = Identity> {
         let is_over = |id: Identity| gone.contains(&id) || self.fate(id).is_some();
-        let unasked = self
-            .waiting()
-            .filter(|id| self.targets[id].state == State::Unasked && !gone.contains(id));
-        unasked.filter(|&id| self.above(id).all(is_over)).collect()
+        self.waiting()
+            .filter(move |&id| !is_over(id) && self.above(id).all(is_over))
+    }
+
+    /// Those of them that have not been asked.
+    pub fn due(&self, gone: &BTreeSet<Identity>) -> Vec<Identity> {
+        let is_unasked = |id: &Identity| self.targets[id].state == State::Unasked;
+        self.topmost(gone).filter(is_unasked).collect()
     }
 
     /// Decides what to do at `now`, which counts from the first step's signals.

@@ -271,6 +271,28 @@ fn a_picked_start_script_takes_its_server_along() {
 
 #[test]
 #[cfg(target_os = "linux")]
+fn a_picked_scripts_logger_takes_the_servers_last_line() {
+    let (folder, port) = (Folder::new(), Port::new());
+    let server = format!("$STANDIN {} drain-ms=1000", port.served());
+    for (line, port) in [
+        (format!("{server} | cat | cat"), String::new()),
+        (format!("{server} | cat"), port.to_string()),
+        (format!("exec > >(cat); {server}; exit"), String::new()),
+        // This writer is the server's child, so neither may wait for the other.
+        (
+            format!("({server} < <(exec sleep 600)); exit"),
+            String::new(),
+        ),
+    ] {
+        let path = folder.write("start.sh", &line);
+        let script = Started::new(&mut bash(format!("exec bash {path}"))).ready(1);
+        gstop(format!("--no-kill -t 20 --pid {} {port}", script.pid())).exits(0);
+        assert_eq!(script.logged("done").len(), 1, "{line}");
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
 fn a_picked_launcher_that_passes_no_signal_on_takes_a_server_with_no_port_along() {
     let folder = Folder::new();
     let line = format!("exec flock {} $STANDIN drain-ms=100", folder.path("lock"));

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::Match;
 use super::evidence::Evidence;
 use super::matches::Verdicts;
-use crate::model::{Identity, Process, Selector};
+use crate::model::{Identity, Process, Selector, Snapshot, programs};
 
 /// A target's place in its service.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -84,6 +84,9 @@ impl Services {
             }
         }
         services.admit_members(evidence, verdicts);
+        for id in Vec::from_iter(services.targets.keys().copied()) {
+            services.put_before_relays(evidence.snapshot, id);
+        }
         services
     }
 
@@ -164,6 +167,36 @@ impl Services {
             };
             self.targets.entry(process.id).or_insert(target);
         }
+    }
+
+    /// Gives a command the place of the relays that run it, which end when it does.
+    ///
+    /// They would pass a signal on as a second one, and `su` follows it with SIGKILL after 2 s.
+    fn put_before_relays(&mut self, snapshot: &Snapshot, id: Identity) {
+        let mut command = self.targets[&id].clone();
+        let is_relay = |target: &&Target| programs::is_relay(&target.process.command);
+        let above = snapshot.ancestors(&command.process);
+        let relays = Vec::from_iter(above.map_while(|above| self.get(above.id).filter(is_relay)));
+        let Some(top) = relays.last() else {
+            return;
+        };
+        if is_relay(&&command) || !command.process.may_be_signalled {
+            return;
+        }
+        if command.role != Role::Root {
+            command.role = top.role;
+        }
+        let relays = Vec::from_iter(relays.iter().map(|relay| relay.process.id));
+        for target in self.targets.values_mut() {
+            if relays.contains(&target.process.id) {
+                target.role = command.role_below();
+            } else if let Role::Member { root, .. } = &mut target.role
+                && relays.contains(root)
+            {
+                *root = command.root();
+            }
+        }
+        self.targets.insert(id, command);
     }
 
     /// A member that has run `exec` stays one only if what it now runs would make it one.

@@ -293,6 +293,18 @@ fn a_picked_scripts_logger_takes_the_servers_last_line() {
 
 #[test]
 #[cfg(target_os = "linux")]
+#[ignore = "needs root"]
+fn runuser_gets_no_signal_since_it_would_kill_the_server_after_two_seconds() {
+    for line in ["exec #", "#; exit"] {
+        let line = line.replace('#', "runuser -u root -- $STANDIN drain-ms=2500");
+        let top = Started::new(&mut bash(&line)).ready(1);
+        gstop(format!("--pid {}", top.pid())).exits(0);
+        assert_eq!(top.logged("done").len(), 1, "{line}");
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
 fn a_picked_launcher_that_passes_no_signal_on_takes_a_server_with_no_port_along() {
     let folder = Folder::new();
     let line = format!("exec flock {} $STANDIN drain-ms=100", folder.path("lock"));

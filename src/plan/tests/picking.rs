@@ -47,6 +47,22 @@ fn a_hidden_folder_is_a_refusal_unless_the_port_speaks_against_another_users_pro
 }
 
 #[test]
+fn a_command_is_asked_in_place_of_the_relays_that_run_it() {
+    let mut host = Host::new();
+    host.add(10, 1, "bash|start.sh")
+        .add(11, 10, "sudo|su|app")
+        .add(12, 11, "su|app")
+        .add(13, 12, "java|-jar|app.jar")
+        .add(14, 13, "job");
+    check(&host, "--name start.sh", "10 11<13 12<13 13<10 14<13");
+    check(&host, "--pid 11", "11<13 12<13 13 14<13");
+    host.listen(13);
+    check(&host, "--pid 12 8080", "12<13 13 14<13");
+    host.change(13, |java| java.may_be_signalled = false);
+    check(&host, "--pid 12", "12 13<12 14<13");
+}
+
+#[test]
 fn a_picked_script_or_launcher_takes_its_server_along() {
     let mut host = Host::new();
     host.add(10, 1, "bash|standalone.sh")

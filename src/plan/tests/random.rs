@@ -165,3 +165,31 @@ fn every_target_has_evidence_or_a_root_and_every_plain_service_is_a_target() {
         "{roots} roots, {members} members"
     );
 }
+
+#[test]
+fn among_relays_each_target_of_a_picked_launcher_leads_up_to_its_one_root() {
+    for seed in 0..1000 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut host = Host::new();
+        host.add(3, 1, random.choice(["su", "bash|start.sh"]).unwrap());
+        for pid in 4..10 {
+            let line = random.choice(["su", "sudo", "sh|-c|app", APP]).unwrap();
+            host.add(pid, random.i32(3..pid), line);
+        }
+        let plan = host.plan("--pid 3");
+        let context = format!("seed {seed}: {}", brief(&plan));
+        assert_eq!(
+            (plan.targets().count(), plan.roots().count()),
+            (7, 1),
+            "{context}"
+        );
+        for target in plan.targets() {
+            let line = std::iter::successors(Some(target), |target| plan.target(target.parent()?));
+            let top = line.take(8).last().unwrap();
+            assert!(
+                top.parent().is_none() && top.process.id == target.root(),
+                "{context}"
+            );
+        }
+    }
+}

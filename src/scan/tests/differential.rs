@@ -41,6 +41,7 @@ const LINES: &[(&str, Option<&str>)] = &[
     ("java|-Dserver.port=#|-jar|batch.jar", None),
     ("java|-jar|app.jar", None),
     ("java|-jar|batch.jar", None),
+    ("flock|lock|java|--server.port=#", None),
     ("SERVER_PORT=# ; java|-jar|app.jar", None),
     ("SERVER_PORT=# ; java|-jar|app.jar|closing", None),
     ("SERVER_PORT=# ; java|-jar|app.jar|--|--server.port=#", None),

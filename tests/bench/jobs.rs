@@ -325,7 +325,8 @@ pub fn deadline(bench: &mut Bench, host: &Host) {
             .ready(1)
         }))
     };
-    // Most of the time is the kernel's, to take the processes apart.
+    // On two cores the kernel needs nearly the whole goal to take the processes apart. gstop adds its
+    // look for new workers, which comes first and may take 40 ms.
     let (services, began) = (start(), Instant::now());
     services
         .iter()

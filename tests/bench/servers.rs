@@ -27,6 +27,8 @@ const SERVERS: [Server; 4] = [
         own_stop: "start-stop-daemon --stop --retry QUIT/5 --pidfile server.pid --name nginx",
         rounds: 31,
     },
+    // Apache looks for its children's exit once a second, and so does its init script. Where Apache is
+    // just ahead the script adds only some 10 ms, and the goal is missed; else it adds a second.
     Server {
         name: "Apache",
         start: "apache2 -d $PWD -f apache.conf -k start",

@@ -115,6 +115,18 @@ impl Closings {
     pub fn has_overflowed(&self) -> bool {
         self.has_overflowed
     }
+
+    /// After an overflow it tries once more, since those that were queued are still there.
+    fn receive(&mut self) -> Option<Row> {
+        let received = sock_diag::receive_closing(&self.channel);
+        self.has_overflowed |= received
+            .as_ref()
+            .is_err_and(|&error| error != Errno::EAGAIN);
+        match received {
+            Err(Errno::ENOBUFS) => sock_diag::receive_closing(&self.channel).ok(),
+            received => received.ok(),
+        }
+    }
 }
 
 impl AsFd for Closings {
@@ -128,22 +140,15 @@ impl Iterator for Closings {
 
     fn next(&mut self) -> Option<Connection> {
         loop {
-            match sock_diag::receive_closing(&self.channel) {
-                // A listener's end is told too. It has never had a peer.
-                Ok(row) if row.remote.ip().is_unspecified() => self.has_told_of_listener = true,
-                Ok(row) => {
-                    return Some(to_connection(&Row {
-                        state: CLOSE,
-                        ..row
-                    }));
-                }
-                // Those that were queued are still there.
-                Err(Errno::ENOBUFS) => self.has_overflowed = true,
-                Err(error) => {
-                    self.has_overflowed |= error != Errno::EAGAIN;
-                    return None;
-                }
+            let row = self.receive()?;
+            // A listener's end is told too. It has never had a peer.
+            if !row.remote.ip().is_unspecified() {
+                return Some(to_connection(&Row {
+                    state: CLOSE,
+                    ..row
+                }));
             }
+            self.has_told_of_listener = true;
         }
     }
 }

@@ -26,7 +26,9 @@ pub fn identify(choice: &mut PidChoice) -> Result<()> {
         let found = sys::stat(pid).with_context(|| format!("cannot read PID {pid}"))?;
         choice.id = found.map(|found| found.id);
         // htop shows a JVM's threads as PIDs. In a PID file, a thread only has a reused number.
-        if let Some(status) = sys::status(pid).filter(|_| choice.file.is_none()) {
+        if choice.file.is_none()
+            && let Some(status) = sys::status(pid)
+        {
             let process = status.process;
             ensure!(
                 process == pid,

@@ -125,15 +125,7 @@ impl Counter {
             && let Some(left) = deadline.checked_duration_since(Instant::now())
             && interrupts::received().is_none()
         {
-            let patience = if self.awaits_closing(open) {
-                left
-            } else {
-                self.time_to_silence(closings).min(left)
-            };
-            if !has_more
-                && (closings.has_overflowed()
-                    || !sys::wait_readable(&[closings.as_fd()], patience)[0])
-            {
+            if !has_more && !self.wait_for_closing(closings, open, left) {
                 break;
             }
             has_more = self.take_closings();
@@ -143,6 +135,16 @@ impl Counter {
                 .closings
                 .as_ref()
                 .is_some_and(|closings| !closings.has_overflowed())
+    }
+
+    /// Waits for `left` at most, and returns whether there is another closing to take.
+    fn wait_for_closing(&self, closings: &Closings, open: &BTreeSet<u64>, left: Duration) -> bool {
+        let patience = if self.awaits_closing(open) {
+            left
+        } else {
+            self.time_to_silence(closings).min(left)
+        };
+        !closings.has_overflowed() && sys::wait_readable(&[closings.as_fd()], patience)[0]
     }
 
     /// How long word may yet come of connections that no list has shown.

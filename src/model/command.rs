@@ -51,7 +51,6 @@ impl Command {
         } else {
             text.to_owned()
         };
-
         let mut command = Self {
             program: program_name(executable.as_deref(), kernel_name, line.split('\0').next()),
             executable,

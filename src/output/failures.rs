@@ -148,7 +148,6 @@ impl Failures<'_> {
     fn remedy(&self, remedy: &Remedy, holder: &Process) -> String {
         const UNDECLARED: &str = ", but was not started with --server.port";
         const SPARED: &str = ", and gstop leaves it alone because";
-
         match remedy {
             Remedy::Name(name) => {
                 let command = gstop_with(self.settings, self.selector, holder, |query| {

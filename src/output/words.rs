@@ -27,9 +27,11 @@ pub fn matched_by(matched_by: Match) -> &'static str {
 
 /// Why this process is left alone, with what sets it apart where another was picked.
 pub fn why_spared(why: Reason, process: &Process, settings: &Settings) -> String {
+    if why != Reason::OtherName {
+        return reason(why).to_owned();
+    }
     let Query { name, pid, .. } = &settings.query;
     match (name, pid, folder(process)) {
-        _ if why != Reason::OtherName => reason(why).to_owned(),
         (Some(name), ..) if !name.fits(&process.command) => {
             let own = excerpt(process.command.own_name(), MAX_PROGRAM_WIDTH);
             format!("it is {own}, not {}", printable(&name.to_string()))

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use super::{Look, sys};
-
 use crate::model::programs::{self, Manager};
 use crate::model::{Identity, Pid, Unit};
 

@@ -8,7 +8,6 @@ mod recipient;
 mod schedule;
 
 use std::collections::{BTreeMap, BTreeSet};
-
 use std::time::{Duration, Instant};
 
 use connections::Connections;

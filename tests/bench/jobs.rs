@@ -37,8 +37,7 @@ pub fn stopping(bench: &mut Bench, host: &Host) {
     ];
     let [own, daemon, proc, script] =
         bench.medians(lines, |bench, line| added_time(bench, host, line, |_| {}));
-    // At 20,000 processes this falls on either side of its goal. Nearly all the time goes on reading
-    // each command line, where start-stop-daemon only looks at each executable.
+    // At 20,000 processes this just misses its goal. The scan alone, as in `gstop -n`, takes as long.
     bench.faster(
         "added to a stop",
         own,

@@ -86,46 +86,36 @@ impl Counter {
     /// Waits until `deadline` at most for word of the connections that have gone.
     pub fn finish(mut self, deadline: Instant) -> BTreeMap<Selector, Requests> {
         let has_more = self.take_closings();
-        let open = self.still_open();
-        let has_missed = !self.await_closings(has_more, &open, deadline) || !self.has_begun;
+        self.end();
+        let has_missed = !self.await_closings(has_more, deadline) || !self.has_begun;
         let totals = self.ledgers.into_iter().map(|(selector, mut ledger)| {
-            ledger.requests.is_blind |= has_missed || ledger.awaits_closing(&open);
+            ledger.requests.is_blind |= has_missed || ledger.awaits_closing();
             (selector, ledger.requests)
         });
         totals.collect()
     }
 
-    /// The cookies of the connections that are left. A list is made only if a ledger needs it.
-    fn still_open(&mut self) -> BTreeSet<u64> {
-        let none = BTreeSet::new();
-        if !self.awaits_closing(&none) {
-            return none;
+    /// Makes the last list, if a ledger needs it.
+    fn end(&mut self) {
+        if self.awaits_closing() {
+            let connections = self.list_again().unwrap_or_default();
+            for ledger in self.ledgers.values_mut() {
+                ledger.end(&connections);
+            }
         }
-        let connections = self.list_again().unwrap_or_default();
-        connections
-            .iter()
-            .map(|connection| connection.cookie)
-            .collect()
     }
 
-    fn awaits_closing(&self, open: &BTreeSet<u64>) -> bool {
-        self.ledgers
-            .values()
-            .any(|ledger| ledger.awaits_closing(open))
+    fn awaits_closing(&self) -> bool {
+        self.ledgers.values().any(Ledger::awaits_closing)
     }
 
     /// Takes closings until none is owed, and returns whether the kernel has passed them all on.
-    fn await_closings(
-        &mut self,
-        mut has_more: bool,
-        open: &BTreeSet<u64>,
-        deadline: Instant,
-    ) -> bool {
+    fn await_closings(&mut self, mut has_more: bool, deadline: Instant) -> bool {
         while let Some(closings) = &self.closings
             && let Some(left) = deadline.checked_duration_since(Instant::now())
             && interrupts::received().is_none()
         {
-            if !has_more && !self.wait_for_closing(closings, open, left) {
+            if !has_more && !self.wait_for_closing(closings, left) {
                 break;
             }
             has_more = self.take_closings();
@@ -138,8 +128,8 @@ impl Counter {
     }
 
     /// Waits for `left` at most, and returns whether there is another closing to take.
-    fn wait_for_closing(&self, closings: &Closings, open: &BTreeSet<u64>, left: Duration) -> bool {
-        let patience = if self.awaits_closing(open) {
+    fn wait_for_closing(&self, closings: &Closings, left: Duration) -> bool {
+        let patience = if self.awaits_closing() {
             left
         } else {
             self.time_to_silence(closings).min(left)

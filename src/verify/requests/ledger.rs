@@ -21,6 +21,8 @@ pub struct Ledger {
     pending: BTreeMap<u64, Exchange>,
     /// Connections that are already counted.
     counted: BTreeSet<u64>,
+    /// Connections that the last list showed open, so that no word of their end is due.
+    left_open: BTreeSet<u64>,
     pub requests: Requests,
 }
 
@@ -41,6 +43,7 @@ impl Ledger {
             addresses,
             pending: BTreeMap::new(),
             counted: BTreeSet::new(),
+            left_open: BTreeSet::new(),
             requests,
         }
     }
@@ -99,18 +102,25 @@ impl Ledger {
         }
     }
 
-    /// Whether a connection from the signal's time is neither accounted for nor still `open`.
-    pub fn awaits_closing(&self, open: &BTreeSet<u64>) -> bool {
-        self.pending.keys().any(|cookie| !open.contains(cookie))
+    /// Takes in the last list. A closed connection stays in it, without its counts, until the client
+    /// closes too, so being listed is not being open.
+    pub fn end(&mut self, connections: &[Connection]) {
+        self.left_open = self
+            .open(connections)
+            .map(|connection| connection.cookie)
+            .collect();
+    }
+
+    /// Whether a connection from the signal's time is neither accounted for nor still open.
+    pub fn awaits_closing(&self) -> bool {
+        self.pending
+            .keys()
+            .any(|cookie| !self.left_open.contains(cookie))
     }
 
     /// What is open now among these connections.
     pub fn traffic(&self, connections: &[Connection]) -> Option<Traffic> {
-        let open = Vec::from_iter(
-            connections
-                .iter()
-                .filter(|connection| !connection.is_closed && self.is_own(connection)),
-        );
+        let open = Vec::from_iter(self.open(connections));
         let in_flight = open
             .iter()
             .map(|connection| Some(usize::from(connection.exchange?.awaits_answer())));
@@ -118,6 +128,12 @@ impl Ledger {
             open: open.len(),
             in_flight: in_flight.sum(),
         })
+    }
+
+    fn open<'a>(&self, connections: &'a [Connection]) -> impl Iterator<Item = &'a Connection> {
+        connections
+            .iter()
+            .filter(|connection| !connection.is_closed && self.is_own(connection))
     }
 
     fn is_own(&self, connection: &Connection) -> bool {

@@ -168,3 +168,47 @@ fn a_request_is_dropped_if_its_connection_closes_with_the_client_last() {
         assert_eq!(count(&sightings), expected, "{case}");
     }
 }
+
+#[test]
+fn word_of_a_closed_connection_is_awaited_though_it_is_still_listed() {
+    let open = Connection {
+        cookie: 1,
+        id: 0,
+        local: ([127, 0, 0, 1], 80).into(),
+        is_established: true,
+        is_closed: false,
+        exchange: Some(Exchange {
+            is_reset: false,
+            bytes_sent: 0,
+            bytes_received: 80,
+            since_sent: TICK,
+            since_received: TICK,
+        }),
+    };
+    let closed = Connection {
+        is_established: false,
+        is_closed: true,
+        ..open
+    };
+    let closed_without_counts = Connection {
+        exchange: None,
+        ..closed
+    };
+    for (case, last_list, is_awaited) in [
+        ("gone", vec![], true),
+        ("closed, with no counts", vec![closed_without_counts], true),
+        ("closed, and counted from the list", vec![closed], false),
+        ("held open by another process", vec![open], false),
+    ] {
+        let mut ledger = Ledger::new([open.local].into());
+        ledger.begin(&open, Duration::ZERO);
+        for connection in &last_list {
+            ledger.listed(connection, TICK);
+        }
+        ledger.end(&last_list);
+        assert_eq!(ledger.awaits_closing(), is_awaited, "{case}");
+        ledger.close(&closed, TICK);
+        assert!(!ledger.awaits_closing(), "{case}");
+        assert_eq!(ledger.requests.dropped(), Some(1), "{case}");
+    }
+}

@@ -10,7 +10,7 @@ use super::hold::{Hold, Open};
 use crate::model::SocketState::Listening;
 use crate::model::{Identity, SocketId, socket_ids};
 use crate::scan::Scanner;
-use crate::sys::{self, End};
+use crate::sys::{self, End, TimeWait};
 
 /// How often the connections are checked.
 pub const PERIOD: Duration = Duration::from_millis(100);
@@ -115,7 +115,7 @@ fn open_connections(ports: &BTreeSet<u16>) -> Result<Open> {
     if ports.is_empty() {
         return Ok(Open::new());
     }
-    let all = sys::connections(ports)?.into_iter();
+    let all = sys::connections(ports, TimeWait::Skip)?.into_iter();
     let held = all.filter(|connection| connection.is_established && connection.id != 0);
     Ok(held
         .map(|connection| (connection.id, connection.exchange))

@@ -58,6 +58,13 @@ pub enum End {
     Remote,
 }
 
+/// Whether a list has the connections that both sides have closed. A busy port has thousands.
+#[derive(Clone, Copy, PartialEq)]
+pub enum TimeWait {
+    Include,
+    Skip,
+}
+
 /// One row of the process table.
 pub struct Entry {
     pub pid: Pid,

@@ -52,6 +52,24 @@ fn ten_thousand_requests_are_all_counted() {
 }
 
 #[test]
+#[ignore = "needs root and Node"]
+fn requests_on_new_connections_that_are_cut_at_the_exit_are_all_counted() {
+    on_private_host(|| {
+        // gstop may hear of the exit before it hears of the connections, or after.
+        for _ in 0..15 {
+            let server = Server::start("exec node accepting.js --server.port=8080");
+            let stopping = start_gstop("--json 8080");
+            server.process.until_says("still accepting", 1);
+            hold_on(50);
+            let _requests = server.slow_requests(50);
+            server.process.signal(Signal::SIGHUP);
+            let run = stopping.finish().exits(0).says("came after the signal");
+            assert_eq!(run.entry()["unanswered_requests"], 50, "{run}");
+        }
+    });
+}
+
+#[test]
 #[ignore = "needs root, Node and wrk"]
 fn under_load_the_count_is_never_above_what_wrk_lost() {
     on_private_host(|| {

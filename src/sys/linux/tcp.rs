@@ -11,12 +11,13 @@ use nix::errno::Errno;
 use super::tcp_row::{Filter, Row};
 use super::{proc_files, sock_diag, tcp_table};
 use crate::model::{Connection, Socket, SocketState};
-use crate::sys::End;
+use crate::sys::{End, TimeWait};
 
 // The states of net/tcp_states.h.
 const ESTABLISHED: u8 = 1;
 const FIN_WAIT1: u8 = 4;
 const FIN_WAIT2: u8 = 5;
+const TIME_WAIT: u8 = 6;
 const CLOSE: u8 = 7;
 const CLOSE_WAIT: u8 = 8;
 const LAST_ACK: u8 = 9;
@@ -44,7 +45,7 @@ pub fn sockets(states: &[SocketState], end: End, ports: &BTreeSet<u16>) -> Resul
 }
 
 /// The connections that have one of `ports` at their local end, with those that are closing.
-pub fn connections(ports: &BTreeSet<u16>) -> Result<Vec<Connection>> {
+pub fn connections(ports: &BTreeSet<u16>, time_wait: TimeWait) -> Result<Vec<Connection>> {
     let states = mask([
         ESTABLISHED,
         CLOSE_WAIT,
@@ -54,7 +55,7 @@ pub fn connections(ports: &BTreeSet<u16>) -> Result<Vec<Connection>> {
         CLOSING,
     ]);
     let filter = Filter {
-        states,
+        states: states | mask((time_wait == TimeWait::Include).then_some(TIME_WAIT)),
         end: End::Local,
         ports,
         wants_exchange: true,

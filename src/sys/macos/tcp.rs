@@ -13,8 +13,8 @@ use anyhow::{Context, Result, anyhow, ensure};
 use listeners::Protocol;
 
 use crate::model::{Connection, Pid, Socket, SocketId, SocketState, Uid};
-use crate::sys::End;
 use crate::sys::macos_formats::{netstat_listeners, socket_id};
+use crate::sys::{End, TimeWait};
 
 /// The holder of each socket that has been listed. The crate gives both in one pass.
 static HOLDERS: Mutex<BTreeMap<SocketId, Pid>> = Mutex::new(BTreeMap::new());
@@ -57,7 +57,7 @@ pub fn held_sockets(
 }
 
 /// One for each address and holder, since the crate cannot tell one connection from another.
-pub fn connections(ports: &BTreeSet<u16>) -> Result<Vec<Connection>> {
+pub fn connections(ports: &BTreeSet<u16>, _: TimeWait) -> Result<Vec<Connection>> {
     let open = sockets(&[SocketState::Established], End::Local, ports)?;
     let connections = open.into_iter().map(|socket| Connection {
         cookie: socket.id,

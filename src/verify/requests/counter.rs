@@ -8,7 +8,7 @@ use super::ledger::Ledger;
 use crate::model::{Connection, Selector};
 use crate::plan::Plan;
 use crate::report::{Requests, Traffic};
-use crate::sys::{self, Closings, interrupts};
+use crate::sys::{self, Closings, TimeWait, interrupts};
 
 /// How many closings are taken between two looks at the clock.
 const BATCH: usize = 256;
@@ -21,9 +21,8 @@ pub struct Counter {
     ports: BTreeSet<u16>,
     /// Absent where sock_diag is refused.
     closings: Option<Closings>,
-    has_begun: bool,
-    /// Whether the first list came after the signal, and so lacks what had closed by then.
-    is_list_late: bool,
+    /// How long after the signal the first list was made. It lacks what had closed by then.
+    began: Option<Duration>,
     pub signalled: Instant,
 }
 
@@ -38,18 +37,21 @@ impl Counter {
                 .collect(),
             closings: Closings::subscribe(&ports).ok(),
             ports,
-            has_begun: false,
-            is_list_late: false,
+            began: None,
             signalled: Instant::now(),
         }
     }
 
     /// Makes the first list, `at` this long after the signal. Returns the ports with no connection.
     pub fn begin(&mut self, at: Duration) -> BTreeSet<u16> {
-        let Some(connections) = self.closings.as_ref().and_then(|_| self.list()) else {
+        let Some(connections) = self
+            .closings
+            .as_ref()
+            .and_then(|_| self.list(TimeWait::Include))
+        else {
             return BTreeSet::new();
         };
-        (self.has_begun, self.is_list_late) = (true, !at.is_zero());
+        self.began = Some(at);
         self.record(&connections, |ledger, connection| {
             ledger.begin(connection, at)
         });
@@ -74,7 +76,7 @@ impl Counter {
 
     /// What is open now, for each service for which that is known.
     pub fn traffic(&mut self) -> BTreeMap<Selector, Traffic> {
-        let Some(connections) = self.list_again() else {
+        let Some(connections) = self.list_again(TimeWait::Skip) else {
             return BTreeMap::new();
         };
         let ledgers = self.ledgers.iter();
@@ -87,7 +89,7 @@ impl Counter {
     pub fn finish(mut self, deadline: Instant) -> BTreeMap<Selector, Requests> {
         let has_more = self.take_closings();
         self.end();
-        let has_missed = !self.await_closings(has_more, deadline) || !self.has_begun;
+        let has_missed = !self.await_closings(has_more, deadline) || self.began.is_none();
         let totals = self.ledgers.into_iter().map(|(selector, mut ledger)| {
             ledger.requests.is_blind |= has_missed || ledger.awaits_closing();
             (selector, ledger.requests)
@@ -95,12 +97,13 @@ impl Counter {
         totals.collect()
     }
 
-    /// Makes the last list, if a ledger needs it.
+    /// Makes the last list, unless the first is recent and all in it are accounted for.
     fn end(&mut self) {
-        if self.awaits_closing() {
-            let connections = self.list_again().unwrap_or_default();
+        let at = self.signalled.elapsed();
+        if self.awaits_closing() || self.began.is_some_and(|began| at > began + SILENCE) {
+            let connections = self.list_again(TimeWait::Include).unwrap_or_default();
             for ledger in self.ledgers.values_mut() {
-                ledger.end(&connections);
+                ledger.end(&connections, at);
             }
         }
     }
@@ -139,25 +142,26 @@ impl Counter {
 
     /// How long word may yet come of connections that no list has shown.
     fn time_to_silence(&self, closings: &Closings) -> Duration {
-        let last_closed = self
-            .ledgers
-            .values()
+        let ledgers = || self.ledgers.values();
+        let found_closed = ledgers().filter_map(|ledger| ledger.found_closed).max();
+        let last_closed = ledgers()
             .filter_map(|ledger| ledger.requests.last_closed)
             .max();
-        match last_closed {
-            _ if !self.is_list_late || self.ports.is_empty() => Duration::ZERO,
+        let is_list_late = self.began > Some(Duration::ZERO);
+        match found_closed.max(last_closed) {
+            _ if !is_list_late && found_closed.is_none() => Duration::ZERO,
             Some(at) => (at + SILENCE).saturating_sub(self.signalled.elapsed()),
             None if closings.has_told_of_listener() => Duration::ZERO,
             None => SILENCE,
         }
     }
 
-    fn list(&self) -> Option<Vec<Connection>> {
-        (!self.ports.is_empty()).then(|| sys::connections(&self.ports).ok())?
+    fn list(&self, time_wait: TimeWait) -> Option<Vec<Connection>> {
+        (!self.ports.is_empty()).then(|| sys::connections(&self.ports, time_wait).ok())?
     }
 
-    fn list_again(&mut self) -> Option<Vec<Connection>> {
-        let (connections, at) = (self.list()?, self.signalled.elapsed());
+    fn list_again(&mut self, time_wait: TimeWait) -> Option<Vec<Connection>> {
+        let (connections, at) = (self.list(time_wait)?, self.signalled.elapsed());
         self.record(&connections, |ledger, connection| {
             ledger.listed(connection, at)
         });

@@ -21,8 +21,12 @@ pub struct Ledger {
     pending: BTreeMap<u64, Exchange>,
     /// Connections that are already counted.
     counted: BTreeSet<u64>,
+    /// Connections that the first list showed, in any state.
+    first_listed: BTreeSet<u64>,
     /// Connections that the last list showed open, so that no word of their end is due.
     left_open: BTreeSet<u64>,
+    /// When a list showed one that had closed unseen. Word of it has come, or is on its way.
+    pub found_closed: Option<Duration>,
     pub requests: Requests,
 }
 
@@ -43,13 +47,19 @@ impl Ledger {
             addresses,
             pending: BTreeMap::new(),
             counted: BTreeSet::new(),
+            first_listed: BTreeSet::new(),
             left_open: BTreeSet::new(),
+            found_closed: None,
             requests,
         }
     }
 
     /// Takes in a connection of the first list, which was made `at` this long after the signal.
     pub fn begin(&mut self, connection: &Connection, at: Duration) {
+        if !at.is_zero() && self.has_closed_unseen(connection) {
+            self.found_closed = Some(at);
+        }
+        self.first_listed.insert(connection.cookie);
         match connection.exchange {
             _ if !self.is_own(connection) => {}
             Some(exchange) if connection.is_established => {
@@ -104,7 +114,13 @@ impl Ledger {
 
     /// Takes in the last list. A closed connection stays in it, without its counts, until the client
     /// closes too, so being listed is not being open.
-    pub fn end(&mut self, connections: &[Connection]) {
+    pub fn end(&mut self, connections: &[Connection], at: Duration) {
+        if connections
+            .iter()
+            .any(|connection| self.has_closed_unseen(connection))
+        {
+            self.found_closed = Some(at);
+        }
         self.left_open = self
             .open(connections)
             .map(|connection| connection.cookie)
@@ -128,6 +144,13 @@ impl Ledger {
             open: open.len(),
             in_flight: in_flight.sum(),
         })
+    }
+
+    fn has_closed_unseen(&self, connection: &Connection) -> bool {
+        connection.is_closed
+            && connection.exchange.is_none()
+            && !self.first_listed.contains(&connection.cookie)
+            && self.is_own(connection)
     }
 
     fn open<'a>(&self, connections: &'a [Connection]) -> impl Iterator<Item = &'a Connection> {

@@ -1,3 +1,5 @@
+use std::net::{IpAddr, Ipv4Addr};
+
 use super::*;
 
 /// A sighting: its time, its state, the bytes sent and received, and when each last grew.
@@ -169,46 +171,79 @@ fn a_request_is_dropped_if_its_connection_closes_with_the_client_last() {
     }
 }
 
+const OPEN: Connection = Connection {
+    cookie: 1,
+    id: 0,
+    local: SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 80),
+    is_established: true,
+    is_closed: false,
+    exchange: Some(Exchange {
+        is_reset: false,
+        bytes_sent: 0,
+        bytes_received: 80,
+        since_sent: TICK,
+        since_received: TICK,
+    }),
+};
+const CLOSED: Connection = Connection {
+    is_established: false,
+    is_closed: true,
+    ..OPEN
+};
+const CLOSED_WITHOUT_COUNTS: Connection = Connection {
+    exchange: None,
+    ..CLOSED
+};
+
+/// A ledger that has had its first list at `began`, and its last a second after the signal.
+fn after_lists(first: &[Connection], began: Duration, last: &[Connection]) -> Ledger {
+    let (mut ledger, ended) = (Ledger::new([OPEN.local].into()), Duration::from_secs(1));
+    for connection in first {
+        ledger.begin(connection, began);
+    }
+    for connection in last {
+        ledger.listed(connection, ended);
+    }
+    ledger.end(last, ended);
+    ledger
+}
+
 #[test]
 fn word_of_a_closed_connection_is_awaited_though_it_is_still_listed() {
-    let open = Connection {
-        cookie: 1,
-        id: 0,
-        local: ([127, 0, 0, 1], 80).into(),
-        is_established: true,
-        is_closed: false,
-        exchange: Some(Exchange {
-            is_reset: false,
-            bytes_sent: 0,
-            bytes_received: 80,
-            since_sent: TICK,
-            since_received: TICK,
-        }),
-    };
-    let closed = Connection {
-        is_established: false,
-        is_closed: true,
-        ..open
-    };
-    let closed_without_counts = Connection {
-        exchange: None,
-        ..closed
-    };
-    for (case, last_list, is_awaited) in [
+    for (case, last, is_awaited) in [
         ("gone", vec![], true),
-        ("closed, with no counts", vec![closed_without_counts], true),
-        ("closed, and counted from the list", vec![closed], false),
-        ("held open by another process", vec![open], false),
+        ("closed, with no counts", vec![CLOSED_WITHOUT_COUNTS], true),
+        ("closed, and counted from the list", vec![CLOSED], false),
+        ("held open by another process", vec![OPEN], false),
     ] {
-        let mut ledger = Ledger::new([open.local].into());
-        ledger.begin(&open, Duration::ZERO);
-        for connection in &last_list {
-            ledger.listed(connection, TICK);
-        }
-        ledger.end(&last_list);
+        let mut ledger = after_lists(&[OPEN], Duration::ZERO, &last);
         assert_eq!(ledger.awaits_closing(), is_awaited, "{case}");
-        ledger.close(&closed, TICK);
+        ledger.close(&CLOSED, TICK);
         assert!(!ledger.awaits_closing(), "{case}");
         assert_eq!(ledger.requests.dropped(), Some(1), "{case}");
+    }
+}
+
+#[test]
+fn a_connection_that_closed_unseen_since_the_signal_is_noticed() {
+    let (early, late, ended) = (Duration::ZERO, TICK, Duration::from_secs(1));
+    let closed = CLOSED_WITHOUT_COUNTS;
+    let elsewhere = Connection {
+        local: ([127, 0, 0, 2], 80).into(),
+        ..closed
+    };
+    for (case, first, began, last, expected) in [
+        ("before a late list", vec![closed], late, closed, Some(late)),
+        ("between the lists", vec![], early, closed, Some(ended)),
+        ("before the signal", vec![closed], early, closed, None),
+        ("seen open", vec![OPEN], early, closed, None),
+        ("counted from the list", vec![], early, CLOSED, None),
+        ("another service's", vec![], early, elsewhere, None),
+    ] {
+        assert_eq!(
+            after_lists(&first, began, &[last]).found_closed,
+            expected,
+            "{case}"
+        );
     }
 }

@@ -48,6 +48,8 @@ pub struct Connection {
     /// Zero while no process holds it.
     pub id: SocketId,
     pub local: SocketAddr,
+    /// Zero once the server has reset it.
+    pub client_port: u16,
     /// Whether neither side has closed it.
     pub is_established: bool,
     /// Whether the server's side has.

@@ -192,6 +192,7 @@ fn to_connection(row: &Row) -> Connection {
         cookie: row.cookie,
         id: row.inode,
         local: row.local,
+        client_port: row.remote.port(),
         is_established: row.state == ESTABLISHED,
         is_closed: !matches!(row.state, ESTABLISHED | CLOSE_WAIT),
         exchange: row.exchange,

@@ -63,6 +63,7 @@ pub fn connections(ports: &BTreeSet<u16>, _: TimeWait) -> Result<Vec<Connection>
         cookie: socket.id,
         id: socket.id,
         local: socket.local,
+        client_port: socket.remote.port(),
         is_established: true,
         is_closed: false,
         exchange: None,

@@ -23,6 +23,8 @@ pub struct Counter {
     closings: Option<Closings>,
     /// How long after the signal the first list was made. It lacks what had closed by then.
     began: Option<Duration>,
+    /// When word first came of a listener's end.
+    listener_closed: Option<Duration>,
     pub signalled: Instant,
 }
 
@@ -38,6 +40,7 @@ impl Counter {
             closings: Closings::subscribe(&ports).ok(),
             ports,
             began: None,
+            listener_closed: None,
             signalled: Instant::now(),
         }
     }
@@ -70,6 +73,13 @@ impl Counter {
     pub fn take_closings(&mut self) -> bool {
         let closed = Vec::from_iter(self.closings.iter_mut().flatten().take(BATCH));
         let at = self.signalled.elapsed();
+        if self
+            .closings
+            .as_ref()
+            .is_some_and(Closings::has_told_of_listener)
+        {
+            self.listener_closed.get_or_insert(at);
+        }
         self.record(&closed, |ledger, connection| ledger.close(connection, at));
         closed.len() == BATCH
     }
@@ -90,9 +100,10 @@ impl Counter {
         let has_more = self.take_closings();
         self.end();
         let has_missed = !self.await_closings(has_more, deadline) || self.began.is_none();
-        let totals = self.ledgers.into_iter().map(|(selector, mut ledger)| {
-            ledger.requests.is_blind |= has_missed || ledger.awaits_closing();
-            (selector, ledger.requests)
+        let totals = self.ledgers.iter().map(|(&selector, ledger)| {
+            let mut requests = ledger.requests;
+            requests.is_blind |= has_missed || self.is_word_due(ledger);
+            (selector, requests)
         });
         totals.collect()
     }
@@ -103,13 +114,18 @@ impl Counter {
         if self.awaits_closing() || self.began.is_some_and(|began| at > began + SILENCE) {
             let connections = self.list_again(TimeWait::Include).unwrap_or_default();
             for ledger in self.ledgers.values_mut() {
-                ledger.end(&connections, at);
+                ledger.end(&connections);
             }
         }
     }
 
     fn awaits_closing(&self) -> bool {
-        self.ledgers.values().any(Ledger::awaits_closing)
+        self.ledgers.values().any(|ledger| self.is_word_due(ledger))
+    }
+
+    /// Until the kernel has told of the listener, its silence about the connections means nothing.
+    fn is_word_due(&self, ledger: &Ledger) -> bool {
+        ledger.awaits_closing() || (ledger.may_have_missed && self.listener_closed.is_none())
     }
 
     /// Takes closings until none is owed, and returns whether the kernel has passed them all on.
@@ -135,23 +151,23 @@ impl Counter {
         let patience = if self.awaits_closing() {
             left
         } else {
-            self.time_to_silence(closings).min(left)
+            self.time_to_silence().min(left)
         };
         !closings.has_overflowed() && sys::wait_readable(&[closings.as_fd()], patience)[0]
     }
 
-    /// How long word may yet come of connections that no list has shown.
-    fn time_to_silence(&self, closings: &Closings) -> Duration {
-        let ledgers = || self.ledgers.values();
-        let found_closed = ledgers().filter_map(|ledger| ledger.found_closed).max();
-        let last_closed = ledgers()
-            .filter_map(|ledger| ledger.requests.last_closed)
-            .max();
-        let is_list_late = self.began > Some(Duration::ZERO);
-        match found_closed.max(last_closed) {
-            _ if !is_list_late && found_closed.is_none() => Duration::ZERO,
+    /// How long word may yet come of connections that closed before a late first list.
+    fn time_to_silence(&self) -> Duration {
+        let last_signs = self.ledgers.values().filter_map(|ledger| {
+            let since = self.began.max(self.listener_closed);
+            since
+                .filter(|_| ledger.may_have_missed)
+                .max(ledger.requests.last_closed)
+        });
+        match last_signs.max() {
+            _ if self.began.is_none_or(|began| began.is_zero()) => Duration::ZERO,
             Some(at) => (at + SILENCE).saturating_sub(self.signalled.elapsed()),
-            None if closings.has_told_of_listener() => Duration::ZERO,
+            None if self.listener_closed.is_some() => Duration::ZERO,
             None => SILENCE,
         }
     }

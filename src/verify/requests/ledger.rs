@@ -25,8 +25,13 @@ pub struct Ledger {
     first_listed: BTreeSet<u64>,
     /// Connections that the last list showed open, so that no word of their end is due.
     left_open: BTreeSet<u64>,
-    /// When a list showed one that had closed unseen. Word of it has come, or is on its way.
-    pub found_closed: Option<Duration>,
+    /// The client ports of those that closed between the first list and the last, and were in neither
+    /// while open. Their cookies are no help: the kernel gives a new one to what remains.
+    closed_unseen: BTreeSet<u16>,
+    /// The client ports of all whose end is known.
+    closed: BTreeSet<u16>,
+    /// Whether a late first list showed a closed connection, which may have closed since the signal.
+    pub may_have_missed: bool,
     pub requests: Requests,
 }
 
@@ -49,16 +54,16 @@ impl Ledger {
             counted: BTreeSet::new(),
             first_listed: BTreeSet::new(),
             left_open: BTreeSet::new(),
-            found_closed: None,
+            closed_unseen: BTreeSet::new(),
+            closed: BTreeSet::new(),
+            may_have_missed: false,
             requests,
         }
     }
 
     /// Takes in a connection of the first list, which was made `at` this long after the signal.
     pub fn begin(&mut self, connection: &Connection, at: Duration) {
-        if !at.is_zero() && self.has_closed_unseen(connection) {
-            self.found_closed = Some(at);
-        }
+        self.may_have_missed |= !at.is_zero() && self.has_closed_unseen(connection);
         self.first_listed.insert(connection.cookie);
         match connection.exchange {
             _ if !self.is_own(connection) => {}
@@ -82,11 +87,12 @@ impl Ledger {
     /// Counts a connection that one side has closed.
     pub fn close(&mut self, connection: &Connection, at: Duration) {
         let before = self.pending.remove(&connection.cookie);
+        if !self.is_own(connection) {
+            return;
+        }
+        self.closed.insert(connection.client_port);
         // If only the client has closed, it has given up by itself.
-        if self.counted.remove(&connection.cookie)
-            || !connection.is_closed
-            || !self.is_own(connection)
-        {
+        if self.counted.remove(&connection.cookie) || !connection.is_closed {
             return;
         }
         self.requests.last_closed = Some(at);
@@ -114,24 +120,24 @@ impl Ledger {
 
     /// Takes in the last list. A closed connection stays in it, without its counts, until the client
     /// closes too, so being listed is not being open.
-    pub fn end(&mut self, connections: &[Connection], at: Duration) {
-        if connections
-            .iter()
-            .any(|connection| self.has_closed_unseen(connection))
-        {
-            self.found_closed = Some(at);
-        }
+    pub fn end(&mut self, connections: &[Connection]) {
         self.left_open = self
             .open(connections)
             .map(|connection| connection.cookie)
             .collect();
+        self.closed_unseen = connections
+            .iter()
+            .filter(|connection| self.has_closed_unseen(connection))
+            .map(|connection| connection.client_port)
+            .collect();
     }
 
-    /// Whether a connection from the signal's time is neither accounted for nor still open.
+    /// Whether a connection has closed since the first list, and the kernel has yet to tell of it.
     pub fn awaits_closing(&self) -> bool {
         self.pending
             .keys()
             .any(|cookie| !self.left_open.contains(cookie))
+            || !self.closed_unseen.is_subset(&self.closed)
     }
 
     /// What is open now among these connections.

@@ -26,6 +26,7 @@ fn count(sightings: &[Sighting]) -> Option<(usize, usize)> {
             } else {
                 local
             },
+            client_port: 40000,
             is_established: ["open", "unreadable"].contains(&state),
             is_closed: ["closing", "closed", "elsewhere"].contains(&state),
             exchange: (state != "unreadable").then_some(exchange),
@@ -175,6 +176,7 @@ const OPEN: Connection = Connection {
     cookie: 1,
     id: 0,
     local: SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 80),
+    client_port: 40000,
     is_established: true,
     is_closed: false,
     exchange: Some(Exchange {
@@ -204,7 +206,7 @@ fn after_lists(first: &[Connection], began: Duration, last: &[Connection]) -> Le
     for connection in last {
         ledger.listed(connection, ended);
     }
-    ledger.end(last, ended);
+    ledger.end(last);
     ledger
 }
 
@@ -225,25 +227,38 @@ fn word_of_a_closed_connection_is_awaited_though_it_is_still_listed() {
 }
 
 #[test]
-fn a_connection_that_closed_unseen_since_the_signal_is_noticed() {
-    let (early, late, ended) = (Duration::ZERO, TICK, Duration::from_secs(1));
-    let closed = CLOSED_WITHOUT_COUNTS;
+fn word_is_awaited_of_a_connection_that_came_and_closed_between_the_lists() {
+    let remains = Connection {
+        cookie: 2,
+        ..CLOSED_WITHOUT_COUNTS
+    };
     let elsewhere = Connection {
         local: ([127, 0, 0, 2], 80).into(),
-        ..closed
+        ..remains
     };
-    for (case, first, began, last, expected) in [
-        ("before a late list", vec![closed], late, closed, Some(late)),
-        ("between the lists", vec![], early, closed, Some(ended)),
-        ("before the signal", vec![closed], early, closed, None),
-        ("seen open", vec![OPEN], early, closed, None),
-        ("counted from the list", vec![], early, CLOSED, None),
-        ("another service's", vec![], early, elsewhere, None),
+    assert!(!after_lists(&[remains], Duration::ZERO, &[remains]).awaits_closing());
+    assert!(!after_lists(&[], Duration::ZERO, &[elsewhere]).awaits_closing());
+
+    let mut ledger = after_lists(&[], Duration::ZERO, &[remains]);
+    ledger.close(
+        &Connection {
+            client_port: 40001,
+            ..CLOSED
+        },
+        TICK,
+    );
+    assert!(ledger.awaits_closing());
+    ledger.close(&CLOSED, TICK);
+    assert!(!ledger.awaits_closing());
+}
+
+#[test]
+fn only_a_late_first_list_may_have_missed_a_close() {
+    for (first, began, expected) in [
+        (CLOSED_WITHOUT_COUNTS, TICK, true),
+        (CLOSED_WITHOUT_COUNTS, Duration::ZERO, false),
+        (OPEN, TICK, false),
     ] {
-        assert_eq!(
-            after_lists(&first, began, &[last]).found_closed,
-            expected,
-            "{case}"
-        );
+        assert_eq!(after_lists(&[first], began, &[]).may_have_missed, expected);
     }
 }

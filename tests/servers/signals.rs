@@ -56,8 +56,12 @@ fn the_copy_that_a_reload_leaves_with_a_request_is_exit_3() {
         let server =
             Server::start("(PORT=8081 node plain.js &); haproxy -D -p old.pid -f haproxy.cfg");
         let request = server.slow_requests(1).remove(0);
+        // The daemon may serve before its PID is written, and before it has left the process group.
+        until("the PID file", || {
+            server.run("test -s old.pid").status.success()
+        });
         server
-            .run("haproxy -D -f haproxy.cfg -sf $(cat old.pid)")
+            .run("setsid -w haproxy -D -f haproxy.cfg -sf $(cat old.pid)")
             .exits(0);
         until("the old listener to close", || {
             gstop("-l --any 8080").stdout.lines().count() == 2

@@ -42,7 +42,7 @@ fn an_ordinary_user_gets_the_count_too() {
 #[test]
 #[ignore = "needs root and Node"]
 fn ten_thousand_requests_are_all_counted() {
-    on_private_host(|| {
+    alone_on_private_host(|| {
         allow_many_files();
         let server = Server::start("exec node plain.js --server.port=8080");
         let _requests = server.slow_requests(10_000);
@@ -76,8 +76,9 @@ fn under_load_the_count_is_never_above_what_wrk_lost() {
         for path in ["/", "/slow"] {
             let server = Server::start("exec node plain.js --server.port=8080");
             let lost = stop_under_load(&server.port, path, "");
+            // wrk connects again at once, and may lose those requests too.
             assert!(
-                lost.counted <= Some(lost.by_wrk) && (path == "/" || lost.counted == Some(50)),
+                lost.counted <= Some(lost.by_wrk) && (path == "/" || lost.counted >= Some(50)),
                 "{lost:?}"
             );
         }
@@ -125,7 +126,7 @@ fn on_a_host_with_many_sockets_the_count_is_the_same() {
 #[test]
 #[ignore = "needs root and Node"]
 fn requests_that_overflow_the_kernels_queue_or_were_never_accepted_are_never_0() {
-    on_private_host(|| {
+    alone_on_private_host(|| {
         allow_many_files();
         let server = Server::start(format!(
             "cp $(command -v node gstop) .; exec {AS_NOBODY} ./node once.js --server.port=8080"
@@ -162,7 +163,7 @@ fn requests_that_overflow_the_kernels_queue_or_were_never_accepted_are_never_0()
 #[test]
 #[ignore = "needs root, nginx and wrk"]
 fn a_busy_port_beside_it_does_not_hold_up_a_gstop_that_is_short_of_cpu() {
-    on_private_host(|| {
+    alone_on_private_host(|| {
         let folder = Folder::new();
         folder.write(
             "nginx.conf",

@@ -1,9 +1,13 @@
 //! Hosts with PIDs and a network of their own.
 
 use std::process::Command;
+use std::sync::{PoisonError, RwLock};
 use std::thread;
 
 use super::{STANDIN, command, succeed};
+
+/// Held for reading by each test on a private host, and for writing by one that runs alone.
+static MACHINE: RwLock<()> = RwLock::new(());
 
 /// The arguments of `unshare` that give a program its own PIDs and network, under a shell that
 /// reaps orphans.
@@ -25,6 +29,18 @@ pub fn is_on_private_host() -> bool {
 
 /// Runs the calling test again on a private host, where `body` can reach no stranger's process.
 pub fn on_private_host(body: impl FnOnce()) {
+    let _shared = MACHINE.read().unwrap_or_else(PoisonError::into_inner);
+    run_privately(body);
+}
+
+/// The same, for a test that closes thousands of connections. The kernel tells of closes from one
+/// queue for all hosts, so another test's gstop would hear too late, and say that it cannot count.
+pub fn alone_on_private_host(body: impl FnOnce()) {
+    let _whole = MACHINE.write().unwrap_or_else(PoisonError::into_inner);
+    run_privately(body);
+}
+
+fn run_privately(body: impl FnOnce()) {
     if is_on_private_host() {
         return body();
     }

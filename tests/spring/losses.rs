@@ -63,5 +63,8 @@ fn under_load_the_count_is_never_above_what_wrk_lost() {
     assert!(lost.counted <= Some(lost.by_wrk), "{lost:?}");
     let immediate = App::new("exec java -jar $JAR --server.port=$P --server.shutdown=immediate");
     let lost = stop_under_load(&immediate.port, "/ledger", "");
-    assert!((Some(1)..=Some(50)).contains(&lost.counted), "{lost:?}");
+    assert!(
+        (Some(1)..=Some(lost.by_wrk)).contains(&lost.counted),
+        "{lost:?}"
+    );
 }

@@ -24,7 +24,7 @@ pub use process::{
 };
 use rustix::process::{PidfdFlags, pidfd_open, pidfd_send_signal};
 pub use systemd::{ask_systemd, unit_of};
-pub use tcp::{Closings, connections, ephemeral_ports, socket_count, sockets};
+pub use tcp::{Closings, connections, connections_so_far, ephemeral_ports, socket_count, sockets};
 
 use crate::model::Pid;
 

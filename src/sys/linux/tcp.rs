@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use anyhow::{Context, Result};
+use bstr::ByteSlice;
 use nix::errno::Errno;
 
 use super::tcp_row::{Filter, Row};
@@ -82,6 +83,20 @@ pub fn socket_count() -> Option<usize> {
             proc_files::number::<usize>(words.windows(2).find(|pair| pair[0] == key)?[1])
         };
         Some(value(b"alloc")? + value(b"tw")?)
+    });
+    count.ok()?
+}
+
+/// How many connections have come in on this network so far, to any port.
+pub fn connections_so_far() -> Option<u64> {
+    // A line of names, and then one of values. `procfs` fails on a kernel without UDP-Lite.
+    let count = proc_files::with_file(format_args!("net/snmp"), |text| {
+        let mut lines = text.lines().filter(|line| line.starts_with(b"Tcp:"));
+        let column = lines
+            .next()?
+            .split_str(" ")
+            .position(|name| name == b"PassiveOpens")?;
+        proc_files::number(lines.next()?.split_str(" ").nth(column)?)
     });
     count.ok()?
 }
@@ -196,5 +211,21 @@ fn to_connection(row: &Row) -> Connection {
         is_established: row.state == ESTABLISHED,
         is_closed: !matches!(row.state, ESTABLISHED | CLOSE_WAIT),
         exchange: row.exchange,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::{TcpListener, TcpStream};
+
+    use super::*;
+
+    #[test]
+    fn a_connection_raises_the_count_of_those_that_came_in() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let before = connections_so_far().unwrap();
+        let _client = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+        listener.accept().unwrap();
+        assert!(connections_so_far().unwrap() > before);
     }
 }

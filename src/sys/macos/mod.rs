@@ -15,7 +15,9 @@ use nix::sys::event::{EvFlags, EventFilter, FilterFlag, KEvent, Kqueue};
 use nix::sys::signal::Signal;
 use nix::unistd::{getpgid, getppid};
 pub use process::{stat, status, with_command_line, with_environment};
-pub use tcp::{Closings, connections, ephemeral_ports, held_sockets, socket_count, sockets};
+pub use tcp::{
+    Closings, connections, connections_so_far, ephemeral_ports, held_sockets, socket_count, sockets,
+};
 
 use crate::model::{Pid, Process, UnitState};
 

@@ -76,6 +76,11 @@ pub fn ephemeral_ports() -> RangeInclusive<u16> {
     49152..=65535
 }
 
+/// How many connections have come in so far: not known here.
+pub fn connections_so_far() -> Option<u64> {
+    None
+}
+
 /// How many TCP sockets there are: not known here.
 pub fn socket_count() -> Option<usize> {
     None

@@ -23,6 +23,8 @@ pub struct Counter {
     closings: Option<Closings>,
     /// How long after the signal the first list was made. It lacks what had closed by then.
     began: Option<Duration>,
+    /// How many connections had come in on the host before that list.
+    connections_before: Option<u64>,
     /// When word first came of a listener's end.
     listener_closed: Option<Duration>,
     pub signalled: Instant,
@@ -40,6 +42,7 @@ impl Counter {
             closings: Closings::subscribe(&ports).ok(),
             ports,
             began: None,
+            connections_before: None,
             listener_closed: None,
             signalled: Instant::now(),
         }
@@ -47,11 +50,11 @@ impl Counter {
 
     /// Makes the first list, `at` this long after the signal. Returns the ports with no connection.
     pub fn begin(&mut self, at: Duration) -> BTreeSet<u16> {
-        let Some(connections) = self
-            .closings
-            .as_ref()
-            .and_then(|_| self.list(TimeWait::Include))
-        else {
+        if self.closings.is_none() {
+            return BTreeSet::new();
+        }
+        self.connections_before = sys::connections_so_far();
+        let Some(connections) = self.list(TimeWait::Include) else {
             return BTreeSet::new();
         };
         self.began = Some(at);
@@ -108,15 +111,18 @@ impl Counter {
         totals.collect()
     }
 
-    /// Makes the last list, unless the first is recent and all in it are accounted for.
+    /// Makes the last list, unless all in the first are accounted for and none has come in since.
     fn end(&mut self) {
-        let at = self.signalled.elapsed();
-        if self.awaits_closing() || self.began.is_some_and(|began| at > began + SILENCE) {
+        if self.began.is_some() && (self.awaits_closing() || self.may_have_new_connections()) {
             let connections = self.list_again(TimeWait::Include).unwrap_or_default();
             for ledger in self.ledgers.values_mut() {
                 ledger.end(&connections);
             }
         }
+    }
+
+    fn may_have_new_connections(&self) -> bool {
+        self.connections_before.is_none() || self.connections_before != sys::connections_so_far()
     }
 
     fn awaits_closing(&self) -> bool {

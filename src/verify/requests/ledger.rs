@@ -63,10 +63,12 @@ impl Ledger {
 
     /// Takes in a connection of the first list, which was made `at` this long after the signal.
     pub fn begin(&mut self, connection: &Connection, at: Duration) {
+        if !self.is_own(connection) {
+            return;
+        }
         self.may_have_missed |= !at.is_zero() && self.has_closed_unseen(connection);
         self.first_listed.insert(connection.cookie);
         match connection.exchange {
-            _ if !self.is_own(connection) => {}
             Some(exchange) if connection.is_established => {
                 _ = self.pending.insert(connection.cookie, exchange)
             }

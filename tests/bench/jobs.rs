@@ -37,7 +37,7 @@ pub fn stopping(bench: &mut Bench, host: &Host) {
     ];
     let [own, daemon, proc, script] =
         bench.medians(lines, |bench, line| added_time(bench, host, line, |_| {}));
-    // At 20,000 processes this just misses its goal. The scan alone, as in `gstop -n`, takes as long.
+    // At 20,000 processes this misses its goal: a bare read of every command line takes nearly as long.
     bench.faster(
         "added to a stop",
         own,

@@ -20,6 +20,8 @@ impl App {
         shell
             .current_dir(folder.path(""))
             .env("P", port.to_string())
+            // Run Maven on a copy: it may rebuild the classes under another test.
+            .env("PROJECT", project("tomcat", BOOT_3))
             .env("JAR", jar("tomcat", BOOT_3));
         let process =
             Started::new(shell.env("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -Xmx200m"));

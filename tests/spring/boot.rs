@@ -138,10 +138,10 @@ fn a_management_port_is_not_the_services_port() {
 #[test]
 #[ignore = "needs Java and Maven"]
 fn under_maven_only_the_app_is_signalled() {
-    let pom = format!("{}/pom.xml", project("tomcat", BOOT_3));
-    let app = App::new(&format!(
-        "exec mvn -B -f {pom} spring-boot:run -Dspring-boot.run.workingDirectory=$PWD -Dspring-boot.run.arguments=--server.port=$P"
-    ));
+    let app = App::new(
+        "cp -a $PROJECT project; exec mvn -B -f project spring-boot:run \
+        -Dspring-boot.run.workingDirectory=$PWD -Dspring-boot.run.arguments=--server.port=$P",
+    );
     assert_eq!(
         app.drain("")
             .prints("stopped java App")

@@ -25,7 +25,7 @@ sources! {
     application_yml: "echo server.port: $P > application.yml; cp $JAR app$P.jar; exec java -jar app$P.jar", "--name app$P.jar";
     jpackage: "mkdir in && cp $JAR in && jpackage -t app-image -n Shop -i in --main-jar app.jar \
         --runtime-image $(dirname $(dirname $(readlink -f $(command -v java)))) && SERVER_PORT=$P exec Shop/bin/Shop", "";
-    maven: "exec mvn -B -f ${JAR%/target/*} spring-boot:run -Dspring-boot.run.workingDirectory=$PWD \
+    maven: "cp -a $PROJECT project; exec mvn -B -f project spring-boot:run -Dspring-boot.run.workingDirectory=$PWD \
         -Dspring-boot.run.arguments=--server.port=$P", "";
 }
 
@@ -70,7 +70,7 @@ fn is_found_in_every_state(script: &str, flags: &str) {
 #[ignore = "needs Java and Maven"]
 fn maven_is_waited_for_until_its_app_appears() {
     let app = App::launch(
-        "mvn -B -f ${JAR%/target/*} spring-boot:run -Dspring-boot.run.arguments=--server.port=$P & sleep 1
+        "cp -a $PROJECT project; mvn -B -f project spring-boot:run -Dspring-boot.run.arguments=--server.port=$P & sleep 1
         gstop $P && wait",
     );
     app.process

@@ -113,7 +113,7 @@ impl Counter {
 
     /// Makes the last list, unless all in the first are accounted for and none has come in since.
     fn end(&mut self) {
-        if self.began.is_some() && (self.awaits_closing() || self.may_have_new_connections()) {
+        if self.began.is_some() && (self.is_any_word_due() || self.may_have_new_connections()) {
             let connections = self.list_again(TimeWait::Include).unwrap_or_default();
             for ledger in self.ledgers.values_mut() {
                 ledger.end(&connections);
@@ -125,7 +125,7 @@ impl Counter {
         self.connections_before.is_none() || self.connections_before != sys::connections_so_far()
     }
 
-    fn awaits_closing(&self) -> bool {
+    fn is_any_word_due(&self) -> bool {
         self.ledgers.values().any(|ledger| self.is_word_due(ledger))
     }
 
@@ -154,7 +154,7 @@ impl Counter {
 
     /// Waits for `left` at most, and returns whether there is another closing to take.
     fn wait_for_closing(&self, closings: &Closings, left: Duration) -> bool {
-        let patience = if self.awaits_closing() {
+        let patience = if self.is_any_word_due() {
             left
         } else {
             self.time_to_silence().min(left)
@@ -164,14 +164,15 @@ impl Counter {
 
     /// How long word may yet come of connections that closed before a late first list.
     fn time_to_silence(&self) -> Duration {
+        if self.began.is_none_or(|began| began.is_zero()) {
+            return Duration::ZERO;
+        }
+        let list_or_listener = self.began.max(self.listener_closed);
         let last_signs = self.ledgers.values().filter_map(|ledger| {
-            let since = self.began.max(self.listener_closed);
-            since
-                .filter(|_| ledger.may_have_missed)
-                .max(ledger.requests.last_closed)
+            let missed = list_or_listener.filter(|_| ledger.may_have_missed);
+            missed.max(ledger.requests.last_closed)
         });
         match last_signs.max() {
-            _ if self.began.is_none_or(|began| began.is_zero()) => Duration::ZERO,
             Some(at) => (at + SILENCE).saturating_sub(self.signalled.elapsed()),
             None if self.listener_closed.is_some() => Duration::ZERO,
             None => SILENCE,

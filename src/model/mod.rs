@@ -35,6 +35,6 @@ pub use query::{Query, Selector};
 pub use relevance::HolderRank;
 pub use restarter::{Restarter, StopCommand, Unit, UnitState, user_runtime_folder};
 pub use script::Kind;
-pub use signals::{Server, StopSignals};
+pub use signals::{SignalMasks, StopSignals};
 pub use snapshot::Snapshot;
 pub use socket::{Connection, Exchange, Socket, SocketId, SocketState, overlaps, socket_ids};

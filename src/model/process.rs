@@ -4,7 +4,10 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::{Claim, Command, Environment, Kind, Pid, Place, StopSignals, Uid, Variable, location};
+use super::{
+    Claim, Command, Environment, Kind, Pid, Place, SignalMasks, StopSignals, Uid, Variable,
+    location,
+};
 
 /// The first process of a host or container.
 pub const INIT: Pid = Pid::from_raw(1);
@@ -80,6 +83,7 @@ pub struct Process {
     pub memory: Option<u64>,
     /// The ID under which its files can be read: its PID, unless its main thread has exited.
     pub live_thread: Pid,
+    pub signals: SignalMasks,
     pub stop_signals: StopSignals,
     pub in_other_network: bool,
     pub may_be_signalled: bool,
@@ -110,6 +114,7 @@ impl Process {
             environment,
             working_folder,
             live_thread: id.pid,
+            signals: SignalMasks::default(),
             stop_signals: StopSignals::USUAL,
             in_other_network: false,
             may_be_signalled: true,

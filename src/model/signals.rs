@@ -1,8 +1,50 @@
-//! The signal on which each server finishes its work, and the one that hurries it.
+//! How a process takes signals, and which ones ask it to stop.
+
+use std::collections::BTreeSet;
 
 use nix::sys::signal::Signal::{self, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGWINCH};
 
 use super::Command;
+
+/// How a process takes each signal.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct SignalMasks {
+    pub pending: u64,
+    pub blocked: u64,
+    pub ignored: u64,
+    /// Absent where the platform does not tell.
+    pub caught: Option<u64>,
+    /// Whether it is the first process of its PID namespace, which has no default actions.
+    pub is_init: bool,
+}
+
+impl SignalMasks {
+    /// Whether it has a handler for the signal.
+    pub fn catches(&self, signal: Signal) -> bool {
+        self.caught.is_some_and(|caught| has(caught, signal))
+    }
+
+    /// Whether it is known to have neither a handler for the signal nor a thread that waits for it.
+    fn is_unprepared_for(&self, signal: Signal) -> bool {
+        self.caught
+            .is_some_and(|caught| !has(caught | self.blocked, signal))
+    }
+
+    /// Whether the signal has been sent and not yet taken.
+    pub fn has_pending(&self, signal: Signal) -> bool {
+        has(self.pending, signal)
+    }
+
+    /// Whether the signal would be dropped unseen. A blocked one is kept for `sigwait`.
+    pub fn ignores(&self, signal: Signal) -> bool {
+        let is_dropped = has(self.ignored, signal) || (self.is_init && !self.catches(signal));
+        is_dropped && !has(self.blocked, signal)
+    }
+}
+
+fn has(mask: u64, signal: Signal) -> bool {
+    mask >> (signal as i32 - 1) & 1 == 1
+}
 
 /// How a program is asked to stop, unless `--signal` says.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -13,14 +55,14 @@ pub struct StopSignals {
 }
 
 /// A server to which SIGTERM does not mean "finish your work, then exit".
-pub struct Server {
+struct Server {
     /// The file names of its executable, without a version.
     executables: &'static [&'static str],
     /// If other programs have that executable, the names that only this one has.
     names: &'static [&'static str],
     /// If other programs have that file name, the start of a library that only this one loads.
-    pub library: Option<&'static str>,
-    pub signals: StopSignals,
+    library: Option<&'static str>,
+    signals: StopSignals,
 }
 
 #[rustfmt::skip]
@@ -51,11 +93,24 @@ impl StopSignals {
         first: SIGTERM,
         last_call: SIGTERM,
     };
+
+    /// A server's own signals, if it certainly is that server and is ready for them.
+    pub fn of(
+        command: &Command,
+        masks: SignalMasks,
+        mapped_files: impl Fn() -> BTreeSet<String>,
+    ) -> Self {
+        let has_loaded = |library| mapped_files().iter().any(|file| file.starts_with(library));
+        Server::of(command)
+            .filter(|server| !masks.is_unprepared_for(server.signals.first))
+            .filter(|server| server.library.is_none_or(has_loaded))
+            .map_or(Self::USUAL, |server| server.signals)
+    }
 }
 
 impl Server {
     /// The server that a command runs, if its library bears that out.
-    pub fn of(command: &Command) -> Option<&'static Self> {
+    fn of(command: &Command) -> Option<&'static Self> {
         let file = command
             .executable_name()?
             .trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');

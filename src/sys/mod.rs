@@ -38,7 +38,7 @@ pub use os::{
     held_sockets, mapped_files, open_files, shares_none, socket_count, sockets, standard_pipes,
     stat, status, thread_names, unit_of, with_command_line, with_environment,
 };
-pub use process::{ProcStat, SignalMasks, Status, describe};
+pub use process::{ProcStat, Status, describe};
 pub use table::{children, executable_and_folder, forks_so_far, has_child_lists, last_pid, list};
 
 use crate::model::{Pid, Uid};

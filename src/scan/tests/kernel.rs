@@ -11,10 +11,10 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use crate::model::{
-    Command, Environment, Identity, Pid, Process, Socket, SocketId, SocketState, Stat, Uid,
-    UnitState,
+    Command, Environment, Identity, Pid, Process, SignalMasks, Socket, SocketId, SocketState, Stat,
+    Uid, UnitState,
 };
-use crate::sys::{End, Entry, ProcStat, SignalMasks, Status};
+use crate::sys::{End, Entry, ProcStat, Status};
 use crate::testing::command;
 
 pub const OWN_PID: i32 = 500;

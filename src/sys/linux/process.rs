@@ -15,8 +15,8 @@ use nix::time::{ClockId, clock_gettime};
 use procfs::{FromRead, ProcResult};
 
 use super::proc_files;
-use crate::model::{Identity, Pid, Stat, Uid};
-use crate::sys::{ProcStat, SignalMasks, Status};
+use crate::model::{Identity, Pid, SignalMasks, Stat, Uid};
+use crate::sys::{ProcStat, Status};
 
 /// `USER_HZ` is 100 on every architecture that Rust runs on.
 const MILLISECONDS_A_TICK: u64 = 10;

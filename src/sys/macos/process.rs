@@ -7,9 +7,9 @@ use std::time::{Duration, UNIX_EPOCH};
 use nix::errno::Errno;
 use nix::libc::{self, proc_bsdinfo};
 
-use crate::model::{Identity, Pid, Stat, Uid};
+use crate::model::{Identity, Pid, SignalMasks, Stat, Uid};
 use crate::sys::macos_formats::split_arguments;
-use crate::sys::{ProcStat, SignalMasks, Status};
+use crate::sys::{ProcStat, Status};
 
 /// From sys/proc_info.h: the process has called `exec`.
 const PROC_FLAG_EXEC: u32 = 0x4000;

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use crate::cli::{Job, Settings, Verbosity};
 use crate::model::{Policy, Polite, Query, Snapshot};
-use crate::plan::{Phase, Plan};
+use crate::plan::{Phase, Plan, Target};
 use crate::report::{Emit, Event, Failure, PortReport, Report, Requests, TickRate};
 use crate::scan::{Extras, Scanner};
 use crate::stop::Stop;
@@ -130,7 +130,7 @@ impl Run<'_> {
         let suspects = restarters::suspects(&plans, before);
         let listening = plans
             .iter()
-            .filter(|plan| plan.targets().any(|target| target.listens));
+            .filter(|plan| plan.targets().any(Target::listens));
         self.scanner
             .skip_connections(listening.filter_map(|plan| plan.selector.port()));
         let mut stop = Stop::new(plans, before, &self.settings.query, policy, self.emit);
@@ -147,8 +147,8 @@ impl Run<'_> {
             report.failures = obstacles::survivors(report);
             report.requests = requests.get(&report.plan.selector).map(|&requests| {
                 // Any connection that SIGKILL closed may have had a request that gstop did not see.
-                let was_cut_off =
-                    report.has_kill() && requests.last_closed >= Some(policy.kill_time());
+                let is_late = |at| at >= policy.timeout || policy.kills_at_once();
+                let was_cut_off = report.has_kill() && requests.last_closed.is_some_and(is_late);
                 Requests {
                     is_blind: requests.is_blind || was_cut_off,
                     ..requests

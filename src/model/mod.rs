@@ -36,5 +36,5 @@ pub use relevance::HolderRank;
 pub use restarter::{Restarter, StopCommand, Unit, UnitState, user_runtime_folder};
 pub use script::Kind;
 pub use signals::{SignalMasks, StopSignals};
-pub use snapshot::Snapshot;
+pub use snapshot::{PipeId, Snapshot};
 pub use socket::{Connection, Exchange, Socket, SocketId, SocketState, overlaps, socket_ids};

@@ -37,13 +37,9 @@ impl Policy {
         self.may_kill && self.polite != Polite::Nothing
     }
 
-    /// When SIGKILL is sent, if it is.
-    pub fn kill_time(&self) -> Duration {
-        if self.polite == Polite::Given(Signal::SIGKILL) {
-            Duration::ZERO
-        } else {
-            self.timeout
-        }
+    /// Whether the first signal is SIGKILL.
+    pub fn kills_at_once(&self) -> bool {
+        self.polite == Polite::Given(Signal::SIGKILL)
     }
 
     /// Whether gstop may attach to a JVM. Where it only waits, that takes `--dump`.
@@ -59,15 +55,6 @@ impl Policy {
     /// How long before the timeout the last call comes, and how long an idle connection is spared.
     pub fn tenth(&self) -> Duration {
         self.timeout / 10
-    }
-
-    /// Whether a signal at `now` waits for the requests that it could cut.
-    pub fn spares_requests(&self, now: Duration) -> bool {
-        let is_polite = !matches!(
-            self.polite,
-            Polite::Nothing | Polite::Given(Signal::SIGKILL)
-        );
-        is_polite && !(self.kills() && now >= self.last_call())
     }
 
     /// When a process that is still there is examined.

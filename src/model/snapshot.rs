@@ -6,6 +6,9 @@ use std::sync::Arc;
 
 use super::{Identity, Kind, Pid, Process, Socket, SocketId, Uid, Unit, User};
 
+/// The device and inode of a pipe.
+pub type PipeId = (u64, u64);
+
 /// The few processes that bear on a query, with their families and gstop's own ancestors.
 #[derive(Debug)]
 pub struct Snapshot {
@@ -26,6 +29,8 @@ pub struct Snapshot {
     pub clients: BTreeSet<(u16, Pid)>,
     /// The other members of gstop's pipeline.
     pub pipeline: BTreeSet<Pid>,
+    /// Each pipe on a standard stream of a service's processes, with its holder and whether that writes.
+    pub pipes: BTreeSet<(Pid, PipeId, bool)>,
     /// The unit of each child of systemd that may be a service or its launcher, unless gstop is in it.
     pub units: BTreeMap<Pid, Unit>,
     /// The JVMs that are running their shutdown hooks.
@@ -45,6 +50,7 @@ impl Snapshot {
             ephemeral_ports: 0..=0,
             clients: BTreeSet::new(),
             pipeline: BTreeSet::new(),
+            pipes: BTreeSet::new(),
             units: BTreeMap::new(),
             shutting_down: BTreeSet::new(),
         }
@@ -125,6 +131,18 @@ impl Snapshot {
             origin = parent;
         }
         origin.id
+    }
+
+    /// The processes whose output this one reads, but for those below it.
+    pub fn writers_to(&self, reader: &Process) -> Vec<Identity> {
+        let reads = |pid, pipe| self.pipes.contains(&(pid, pipe, false));
+        let ends = self.pipes.iter();
+        // One that has both ends, as of make's job server, is no writer.
+        let inputs =
+            ends.filter(|&&(pid, pipe, _)| reads(reader.id.pid, pipe) && !reads(pid, pipe));
+        let writers = inputs.filter_map(|(pid, ..)| self.processes.get(pid));
+        let others = writers.filter(|writer| !self.descends_from(writer, reader));
+        others.map(|writer| writer.id).collect()
     }
 
     /// The port that each process declares or has a hint of.

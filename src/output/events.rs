@@ -12,7 +12,7 @@ use crate::cli::Settings;
 use crate::model::programs::{self, Manager};
 use crate::model::{Process, Restarter, Selector};
 use crate::plan::{Phase, PossibleService};
-use crate::report::{Event, Fate, Notice, Step, Subject};
+use crate::report::{Event, Fate, Notice, Step};
 
 /// The lines for one event, each with the ports or the name that it is about.
 pub fn lines(event: &Event, settings: &Settings) -> Vec<Line> {
@@ -22,13 +22,14 @@ pub fn lines(event: &Event, settings: &Settings) -> Vec<Line> {
             slice::from_ref(selector),
             vec![notice_line(notice, *selector, settings)],
         ),
-        Event::Stopping { subject, step } => {
-            let Subject { process, selectors } = subject;
-            (
-                selectors.as_slice(),
-                Vec::from_iter(step_line(*step, process, settings)),
-            )
-        }
+        Event::Stopping {
+            process,
+            selectors,
+            step,
+        } => (
+            selectors.as_slice(),
+            Vec::from_iter(step_line(*step, process, settings)),
+        ),
         Event::Waiting { .. }
         | Event::Tick(_)
         | Event::StillServing { .. }

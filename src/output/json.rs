@@ -151,7 +151,7 @@ fn process<'a>(target: &'a Target, report: &PortReport) -> Process<'a> {
             .collect(),
         user: &target.process.user.name,
         uptime_seconds: target.process.stat.uptime.as_secs(),
-        listens: target.listens,
+        listens: target.listens(),
         folder: words::folder(&target.process),
         memory_bytes: target.process.memory,
     }

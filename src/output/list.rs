@@ -51,7 +51,7 @@ fn rows(plan: &Plan, settings: &Settings) -> Vec<Row> {
     let mut rows = Vec::new();
     for root in plan.roots() {
         let command = command_for_root(root, plan.selector, settings);
-        rows.push(row(&port, &root.process, root.listens, command));
+        rows.push(row(&port, &root.process, root.listens(), command));
     }
     for spared in plan.spared.values() {
         if let Some(command) = command_for_spared(spared, plan.selector, settings) {

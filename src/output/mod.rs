@@ -133,11 +133,11 @@ impl Writer {
         match event {
             Event::Waiting {
                 since,
-                timeout,
-                subjects,
+                policy,
+                waits,
             } => self
                 .progress
-                .update(since, timeout, subjects, &self.settings),
+                .update(since, policy.timeout, waits, &self.settings),
             Event::Tick(traffic) => {
                 let lines = self.progress.tick(traffic);
                 self.write(lines);

@@ -10,7 +10,7 @@ use super::line::Line;
 use super::words::{self, count};
 use crate::cli::{Job, Settings, Verbosity};
 use crate::model::Selector;
-use crate::report::{Subject, TickRate, Traffic};
+use crate::report::{TickRate, Traffic, Wait};
 
 /// A stop that is over at once shows nothing.
 const LIVE: TickRate = TickRate {
@@ -42,18 +42,17 @@ fn terminal() -> Option<Term> {
 pub struct Progress {
     since: Option<Instant>,
     timeout: Duration,
-    waiting: BTreeMap<Selector, Wait>,
+    waiting: BTreeMap<Selector, Names>,
     /// Absent until the first tick.
     traffic: Option<BTreeMap<Selector, Traffic>>,
     is_drawn: bool,
 }
 
-/// The targets of one selector that are still alive.
-struct Wait {
+/// What stays the same in one selector's line from tick to tick.
+struct Names {
     label: String,
-    /// The name of the oldest, which is the master of the rest.
+    /// The oldest target, which is the master of the rest, and their number.
     name: String,
-    others: usize,
 }
 
 struct Figures {
@@ -68,28 +67,15 @@ impl Progress {
         &mut self,
         since: Instant,
         timeout: Duration,
-        mut subjects: Vec<Subject>,
+        waits: BTreeMap<Selector, Wait>,
         settings: &Settings,
     ) {
         if self.since.replace(since) != Some(since) {
             self.traffic = None;
         }
         self.timeout = timeout;
-        self.waiting.clear();
-        subjects.sort_by_key(|subject| subject.process.id.started);
-        for subject in &subjects {
-            for &selector in &subject.selectors {
-                let first = || Wait {
-                    label: words::selectors(&[selector], settings),
-                    name: subject.process.command.short_name(),
-                    others: 0,
-                };
-                self.waiting
-                    .entry(selector)
-                    .and_modify(|wait| wait.others += 1)
-                    .or_insert_with(first);
-            }
-        }
+        let names = |(selector, wait)| Some((selector, Names::of(selector, &wait, settings)?));
+        self.waiting = waits.into_iter().filter_map(names).collect();
         if self.traffic.is_some()
             && let Some(terminal) = terminal()
         {
@@ -158,31 +144,36 @@ impl Progress {
     }
 }
 
+impl Names {
+    fn of(selector: Selector, wait: &Wait, settings: &Settings) -> Option<Self> {
+        let oldest = wait.processes.iter().min_by_key(|it| it.id.started)?;
+        let name = match wait.processes.len() - 1 {
+            0 => oldest.command.short_name(),
+            others => format!("{} +{others}", oldest.command.short_name()),
+        };
+        let label = words::selectors(&[selector], settings);
+        Some(Self { label, name })
+    }
+}
+
 /// In a narrow window the words go first, then the name; the figures go last.
-fn fit(wait: &Wait, figures: &Figures, width: usize) -> String {
+fn fit(names: &Names, figures: &Figures, width: usize) -> String {
     let Figures {
         used,
         left,
         traffic,
     } = figures;
-    let name = if wait.others == 0 {
-        wait.name.clone()
-    } else {
-        format!("{} +{}", wait.name, wait.others)
-    };
+    let Names { label, name } = names;
     let (in_words, in_brief) = traffic.map(describe).unwrap_or_default();
-    let full = format!(
-        "{}: waiting for {name}: {used}s used, {left}s left{in_words}",
-        wait.label
-    );
+    let full = format!("{label}: waiting for {name}: {used}s used, {left}s left{in_words}");
     if measure_text_width(&full) <= width {
         return full;
     }
-    let label = wait.label.trim_start_matches("port ");
+    let label = label.trim_start_matches("port ");
     let figures = format!("{used}s, {left}s left{in_brief}");
     let brief = match width.checked_sub(measure_text_width(&format!("{label}  {figures}"))) {
         Some(room @ MIN_NAME_WIDTH..) => {
-            format!("{label} {} {figures}", truncate_str(&name, room, "~"))
+            format!("{label} {} {figures}", truncate_str(name, room, "~"))
         }
         _ => format!("{label} {figures}"),
     };
@@ -212,10 +203,9 @@ mod tests {
 
     #[test]
     fn a_line_fits_any_width_and_keeps_its_figures_longest() {
-        let wait = Wait {
+        let wait = Names {
             label: "port 8080".into(),
             name: "java 注文サービス.jar".into(),
-            others: 0,
         };
         let figures = Figures {
             used: 12,

@@ -3,10 +3,10 @@
 //! Without a port, being picked stands for declaring, and the listeners of what is picked stand
 //! for the port.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::model::{Pid, Process, Query, Selector, Snapshot, Socket, User, programs};
+use crate::model::{Pid, Process, Query, Selector, Snapshot, Socket, SocketId, User, programs};
 
 /// A socket by which a port is served, with those who hold it.
 #[derive(Clone, Debug)]
@@ -25,7 +25,7 @@ pub struct Evidence<'a> {
     pub selector: Selector,
     pub holdings: Vec<Holding>,
     serving: BTreeSet<Pid>,
-    listening: BTreeSet<Pid>,
+    listeners: BTreeMap<Pid, BTreeSet<SocketId>>,
     wrappers: BTreeSet<Pid>,
 }
 
@@ -38,7 +38,7 @@ impl<'a> Evidence<'a> {
             selector,
             holdings: Vec::new(),
             serving: BTreeSet::new(),
-            listening: BTreeSet::new(),
+            listeners: BTreeMap::new(),
             wrappers: BTreeSet::new(),
         };
         evidence.holdings = snapshot
@@ -60,7 +60,13 @@ impl<'a> Evidence<'a> {
 
     /// Whether it holds a listener on the port.
     pub fn listens(&self, process: &Process) -> bool {
-        self.listening.contains(&process.id.pid)
+        self.listeners.contains_key(&process.id.pid)
+    }
+
+    /// Those listeners.
+    pub fn listeners_of(&self, process: &Process) -> BTreeSet<SocketId> {
+        let listeners = self.listeners.get(&process.id.pid);
+        listeners.cloned().unwrap_or_default()
     }
 
     /// Whether its command line sets the port, or it is the process with the given PID.
@@ -141,11 +147,15 @@ impl<'a> Evidence<'a> {
     }
 
     fn note_servers(&mut self) {
-        for holding in &self.holdings {
-            let holders = holding.holders.iter().map(|holder| holder.id.pid);
-            self.serving.extend(holders.clone());
-            if holding.socket.listens() {
-                self.listening.extend(holders);
+        for Holding {
+            socket, holders, ..
+        } in &self.holdings
+        {
+            for pid in holders.iter().map(|holder| holder.id.pid) {
+                self.serving.insert(pid);
+                if socket.listens() {
+                    self.listeners.entry(pid).or_default().insert(socket.id);
+                }
             }
         }
     }

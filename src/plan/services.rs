@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::Match;
 use super::evidence::Evidence;
 use super::matches::Verdicts;
-use crate::model::{Identity, Process, Selector, Snapshot, programs};
+use crate::model::{Identity, Process, Selector, Snapshot, SocketId, programs};
 
 /// A target's place in its service.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -25,10 +25,18 @@ pub struct Target {
     pub process: Arc<Process>,
     pub matched_by: Match,
     pub role: Role,
-    pub listens: bool,
+    /// The listeners that it holds on the port or, without one, on any.
+    pub listeners: BTreeSet<SocketId>,
+    /// The other processes whose output it reads. One below it is left out, since that waits for it.
+    pub writers: Vec<Identity>,
 }
 
 impl Target {
+    /// Whether it holds a listener.
+    pub fn listens(&self) -> bool {
+        !self.listeners.is_empty()
+    }
+
     /// The root of its service.
     pub fn root(&self) -> Identity {
         match self.role {
@@ -97,7 +105,8 @@ impl Services {
                 process,
                 matched_by,
                 role: Role::Root,
-                listens: false,
+                listeners: BTreeSet::new(),
+                writers: Vec::new(),
             };
             (target.process.id, target)
         });
@@ -126,9 +135,16 @@ impl Services {
         self.admit_members(evidence, verdicts);
     }
 
-    /// Takes one member out.
+    /// Takes one member out. Those below it take its place.
     pub fn release(&mut self, id: Identity) {
-        self.targets.remove(&id);
+        let Some(released) = self.targets.remove(&id) else {
+            return;
+        };
+        for child in self.targets.values_mut() {
+            if child.parent() == Some(id) {
+                child.role = released.role;
+            }
+        }
     }
 
     /// Every root and member.
@@ -163,7 +179,8 @@ impl Services {
                 process: Arc::clone(process),
                 matched_by,
                 role,
-                listens: evidence.listens(process),
+                listeners: evidence.listeners_of(process),
+                writers: evidence.snapshot.writers_to(process),
             };
             self.targets.entry(process.id).or_insert(target);
         }
@@ -209,8 +226,12 @@ impl Services {
             else {
                 continue;
             };
-            self.release(now.id);
+            self.targets.remove(&now.id);
             self.admit_member(evidence, verdicts, now, member.role);
+            if self.get(now.id).is_none() {
+                self.targets.insert(now.id, member);
+                self.release(now.id);
+            }
         }
     }
 

@@ -7,17 +7,30 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::Signal;
 
 use super::{Fate, Report};
-use crate::model::{Process, Restarter, Selector};
+use crate::model::{Policy, Process, Restarter, Selector};
 use crate::plan::{Plan, PossibleService};
 
 /// Where events go. It never blocks.
 pub type Emit = Arc<dyn Fn(Event) + Send + Sync>;
 
-/// A target, with the ports that it matched.
-#[derive(Clone)]
-pub struct Subject {
-    pub process: Arc<Process>,
-    pub selectors: Vec<Selector>,
+/// Why a target has not been asked yet.
+#[derive(Clone, Debug)]
+pub enum Hold {
+    /// This target above it is in charge while it lives.
+    Above(Arc<Process>),
+    /// It reads the output of a target that still runs.
+    Writer,
+    AlreadyStopping,
+    /// Its connections are open, or have yet to be read.
+    Connections,
+    Until(Duration),
+}
+
+/// The wait on one port.
+#[derive(Default)]
+pub struct Wait {
+    /// The targets that are still alive.
+    pub processes: Vec<Arc<Process>>,
 }
 
 /// When a wait shows that it is still going on.
@@ -43,14 +56,15 @@ pub enum Event {
         notice: Notice,
     },
     Stopping {
-        subject: Subject,
+        process: Arc<Process>,
+        selectors: Vec<Selector>,
         step: Step,
     },
     /// The clock runs from `since`, and these are the targets still alive.
     Waiting {
         since: Instant,
-        timeout: Duration,
-        subjects: Vec<Subject>,
+        policy: Policy,
+        waits: BTreeMap<Selector, Wait>,
     },
     /// Time has passed. It comes with the traffic of each port for which it is known.
     Tick(BTreeMap<Selector, Traffic>),

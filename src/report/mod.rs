@@ -11,7 +11,7 @@ use std::time::Duration;
 
 pub use advice::Remedy;
 pub use diagnosis::{Activity, Culprit, Diagnosis, Finding, Hang, Hook, Stack};
-pub use event::{Emit, Event, Notice, Step, Subject, TickRate, Traffic};
+pub use event::{Emit, Event, Hold, Notice, Step, TickRate, Traffic, Wait};
 pub use failure::Failure;
 use nix::sys::signal::Signal;
 

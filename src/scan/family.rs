@@ -45,6 +45,27 @@ impl Look<'_> {
         self.check(&descendants)
     }
 
+    /// Adds the pipes by which a program of a service may log another's output.
+    pub(super) fn add_pipes(&mut self) -> Result<()> {
+        let family = self.select(|process| self.memory.tracked_family.contains(&process.id));
+        // A master and its forks are one program.
+        if family
+            .iter()
+            .all(|it| it.stat.stack == family[0].stat.stack)
+        {
+            return Ok(());
+        }
+        let pids = family.iter().map(|process| process.id.pid);
+        let pipes = self.reader.read_each(Part::Files, pids, |pid, _| {
+            let ends = sys::pipe_ends(pid).into_iter();
+            Some(Vec::from_iter(
+                ends.map(|(pipe, writes)| (pid, pipe, writes)),
+            ))
+        })?;
+        self.snapshot.pipes.extend(pipes.concat());
+        Ok(())
+    }
+
     /// The children of these processes.
     pub(super) fn children(&mut self, parents: Vec<Pid>) -> Result<Vec<Pid>> {
         if parents.is_empty() {

@@ -212,6 +212,7 @@ impl Look<'_> {
         }
         self.add_holders()?;
         self.add_starters()?;
+        self.add_pipes()?;
         self.add_clients()?;
         self.add_unresponsive()?;
         self.add_owners()?;

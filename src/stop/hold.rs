@@ -1,145 +1,45 @@
-//! How long a target's signal waits once its turn has come. Pure: time is an argument.
+//! May this target be signalled now? One pure function of what has been observed.
+//!
+//! With a timeout of 90 s, `gstop 8080` on a master and three workers:
+//!
+//! ```text
+//! master         the root          SIGTERM at 0 s; exits at 1 s
+//! ├─ worker a    no connection     SIGTERM at 1.2 s
+//! ├─ worker b    a request to 5 s  SIGTERM at 5.2 s
+//! └─ worker c    closed the port   it is stopping already: SIGTERM only at the last call, 81 s
+//! ```
 
-use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
-use crate::model::{Exchange, SocketId};
+use super::record::Record;
+use super::schedule::Schedule;
+use super::work::{REACTION_TIME, Work};
+use crate::plan::Role;
+use crate::report::Hold;
 
-/// Time for a worker to act on what its master has told it, or to exit after its last connection.
-const REACTION_TIME: Duration = Duration::from_millis(200);
-/// An answer that has paused for this long looks finished.
-const ANSWER_PAUSE: Duration = Duration::from_secs(1);
-
-/// Open connections, with their figures where the kernel tells them.
-pub type Open = BTreeMap<SocketId, Option<Exchange>>;
-
-/// What holds a signal back.
-#[derive(Debug)]
-pub enum Hold {
-    /// The target's sockets are to be looked at, from this time on.
-    Unseen(Duration),
-    /// The connections that it had at that look.
-    Connections {
-        seen: Open,
-        idle_until: Duration,
-    },
-    Until(Duration),
-}
-
-impl Hold {
-    /// For a member that has outlived the processes above it.
-    pub fn of_member(now: Duration) -> Self {
-        Self::Unseen(now + REACTION_TIME)
+/// What holds an unasked target's signal back, if anything. The first row that fits decides.
+pub fn hold(record: &Record, schedule: &Schedule, now: Duration) -> Option<Hold> {
+    let until = |time: Duration| (now < time).then_some(Hold::Until(time));
+    if schedule.is_last_call(now) {
+        return None;
     }
-
-    /// For one that has closed its listener, and so has been told. Only the last call reaches it.
-    pub const TOLD: Self = Self::Until(Duration::MAX);
-
-    /// For a target with these connections. An idle one holds the signal until `idle_until`.
-    pub fn of_connections(seen: Open, idle_until: Duration) -> Self {
-        if seen.is_empty() {
-            Self::Until(Duration::ZERO)
-        } else {
-            Self::Connections { seen, idle_until }
-        }
+    if let Some(above) = schedule.above(record).filter(|it| it.is_waiting()).last() {
+        return Some(Hold::Above(Arc::clone(&above.target.process)));
     }
-
-    /// Takes in the connections that are open now.
-    pub fn update(&mut self, open: &Open, now: Duration) {
-        let Self::Connections { seen, idle_until } = self else {
-            return;
-        };
-        seen.retain(|id, _| open.contains_key(id));
-        if seen.is_empty() {
-            *self = Self::Until(now + REACTION_TIME);
-        } else if now >= *idle_until && !seen.iter().any(|(id, &then)| is_in_flight(then, open[id]))
-        {
-            *self = Self::Until(now);
-        }
+    if schedule.policy.kills_at_once() || record.holders.is_empty() {
+        return None;
     }
-
-    /// Whether the time has come for the first look at the target's sockets.
-    pub fn is_look_due(&self, now: Duration) -> bool {
-        matches!(*self, Self::Unseen(time) if time <= now)
-    }
-
-    /// Whether it depends on the connections that are open now.
-    pub fn is_watching(&self, now: Duration) -> bool {
-        self.is_look_due(now) || matches!(self, Self::Connections { .. })
-    }
-
-    /// Whether the signal may be sent.
-    pub fn is_over(&self, now: Duration) -> bool {
-        matches!(*self, Self::Until(time) if time <= now)
-    }
-}
-
-/// Whether the request from the first look still waits for its answer, or is getting it.
-fn is_in_flight(then: Option<Exchange>, now: Option<Exchange>) -> bool {
-    let Some((then, now)) = then.zip(now) else {
-        return true;
+    let Some(free_since) = schedule.free_since(record) else {
+        return Some(Hold::Writer);
     };
-    if now.bytes_sent == then.bytes_sent {
-        then.awaits_answer()
-    } else {
-        now.bytes_received == then.bytes_received && now.since_sent < ANSWER_PAUSE
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// The bytes sent and received, and when each last grew, in milliseconds from the look.
-    type Figures = ((u64, i64), (u64, i64));
-
-    /// When the signal is let go, for one connection and a timeout of 90 s.
-    fn released_at(connection: impl Fn(i64) -> Option<Figures>) -> Option<i64> {
-        let open = |now: i64| {
-            Open::from_iter(connection(now).map(
-                |((bytes_sent, sent_at), (bytes_received, received_at))| {
-                    let since = |time: i64| Duration::from_millis((now - time) as u64);
-                    (
-                        1,
-                        Some(Exchange {
-                            is_reset: false,
-                            bytes_sent,
-                            bytes_received,
-                            since_sent: since(sent_at),
-                            since_received: since(received_at),
-                        }),
-                    )
-                },
-            ))
-        };
-        let mut hold = Hold::of_connections(open(0), Duration::from_secs(9));
-        (0..90_000).step_by(100).find(|&now| {
-            let time = Duration::from_millis(now as u64);
-            hold.update(&open(now), time);
-            hold.is_over(time)
-        })
-    }
-
-    #[test]
-    fn a_request_holds_the_signal_to_its_end_and_an_idle_connection_for_a_tenth() {
-        let (idle, asked) = (((500, -40), (80, -50)), ((0, -50), (80, -50)));
-        assert_eq!(released_at(|_| None), Some(0));
-        assert_eq!(released_at(|_| Some(idle)), Some(9000));
-        assert_eq!(released_at(|_| Some(asked)), None);
-        assert_eq!(
-            released_at(|now| (now < 30_000).then_some(asked)),
-            Some(30_200)
-        );
-        let answered = ((500, 30_000), (80, -50));
-        assert_eq!(
-            released_at(|now| Some(if now < 30_000 { asked } else { answered })),
-            Some(31_000)
-        );
-        let download =
-            |now: i64| Some(((500 + now.min(40_000) as u64, now.min(40_000)), (80, -50)));
-        assert_eq!(released_at(download), Some(41_000));
-        let one_request_after_another =
-            |now: i64| Some(((500 + now as u64, now - 20), (80 + now as u64, now)));
-        assert_eq!(released_at(one_request_after_another), Some(9000));
+    let is_member = record.target.role != Role::Root;
+    match record.work {
+        Work::Unknown if is_member && now < free_since + REACTION_TIME => {
+            until(free_since + REACTION_TIME)
+        }
+        Work::AlreadyStopping => Some(Hold::AlreadyStopping),
+        Work::Unknown | Work::Connections { .. } => Some(Hold::Connections),
+        Work::DoneAt(time) => until(time),
     }
 }

@@ -8,18 +8,14 @@ use std::time::Duration;
 
 use nix::sys::signal::Signal;
 
-use crate::model::{Identity, KILL_WAIT, Policy, Polite, StopSignals};
-use crate::report::Fate;
+use super::hold::hold;
+use super::record::{Record, State};
+use crate::model::{Identity, KILL_WAIT, Policy, Polite};
+use crate::plan::Plan;
+use crate::report::{Fate, Hold};
 
-/// What the loop has seen since the last step.
-#[derive(Default)]
-pub struct Observation {
-    pub gone: BTreeSet<Identity>,
-    /// Those for which the last signal was refused.
-    pub denied: BTreeSet<Identity>,
-    /// Those whose turn has come, and whose signal could cut a request.
-    pub busy: BTreeSet<Identity>,
-}
+/// How often a target's connections are checked while its signal waits for them.
+const CHECK_PERIOD: Duration = Duration::from_millis(100);
 
 /// What to do about one target.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -30,97 +26,77 @@ pub enum Action {
     Conclude(Fate),
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum State {
-    Unasked,
-    Asked(Signal),
-    Killed { at: Duration },
-    Over(Fate),
-}
-
-struct Target {
-    /// The nearest target above it. A root has none.
-    parent: Option<Identity>,
-    signals: StopSignals,
-    state: State,
-}
-
-/// The state of every target of one stop.
+/// The state of every target of one stop. Times count from the first step's signals.
 pub struct Schedule {
-    policy: Policy,
-    targets: BTreeMap<Identity, Target>,
+    pub policy: Policy,
+    pub records: BTreeMap<Identity, Record>,
     has_begun: bool,
     has_given_notice: bool,
 }
 
 impl Schedule {
-    /// A schedule with no targets.
-    pub fn new(policy: Policy) -> Self {
-        Self {
+    /// A schedule for the targets of these plans.
+    pub fn new(plans: &[Plan], policy: Policy) -> Self {
+        let mut schedule = Self {
             policy,
-            targets: BTreeMap::new(),
+            records: BTreeMap::new(),
             has_begun: false,
             has_given_notice: false,
+        };
+        schedule.follow(plans, Duration::ZERO);
+        schedule
+    }
+
+    /// Makes the records those of the plans' present targets.
+    pub fn follow(&mut self, plans: &[Plan], now: Duration) {
+        let mut earlier = std::mem::take(&mut self.records);
+        for plan in plans {
+            let ports = plan.ports().collect();
+            for target in plan.targets() {
+                let id = target.process.id;
+                let new = || Record::new(target, earlier.remove(&id), now);
+                let record = self.records.entry(id).or_insert_with(new);
+                record.add(plan, &ports, target, self.policy.polite);
+            }
         }
     }
 
-    /// Adds a target, once for all its ports. It is a member if it is one on any of them.
-    pub fn add_target(&mut self, id: Identity, parent: Option<Identity>, signals: StopSignals) {
-        let target = self.targets.entry(id).or_insert(Target {
-            parent,
-            signals,
-            state: State::Unasked,
-        });
-        target.parent = target.parent.or(parent);
+    /// Ends the wait for the targets that have exited, and those whose signal was refused.
+    pub fn conclude(
+        &mut self,
+        gone: &BTreeSet<Identity>,
+        denied: &BTreeSet<Identity>,
+        now: Duration,
+    ) -> Vec<(Identity, Action)> {
+        self.apply(now, |schedule, record| {
+            let id = record.target.process.id;
+            // Taking the members from a service that goes on running would only break it.
+            let root = schedule.above(record).last().unwrap_or(record);
+            let is_denied = root.fate() == Some(Fate::Denied)
+                || denied.contains(&root.target.process.id)
+                || denied.contains(&id);
+            Some(Action::Conclude(match record.state {
+                State::Killed { .. } if gone.contains(&id) => Fate::Killed { after: now },
+                _ if gone.contains(&id) => Fate::Exited { after: now },
+                _ => is_denied.then_some(Fate::Denied)?,
+            }))
+        })
     }
 
-    /// Forgets a member. Those below it take its place.
-    pub fn release(&mut self, id: Identity) {
-        let parent = self
-            .targets
-            .remove(&id)
-            .and_then(|released| released.parent);
-        for child in self
-            .targets
-            .values_mut()
-            .filter(|child| child.parent == Some(id))
-        {
-            child.parent = parent;
-        }
+    /// The targets whose signal now depends on their sockets.
+    pub fn needing_observation(&mut self, now: Duration) -> Vec<&mut Record> {
+        self.note_holds(now);
+        let records = self.records.values_mut();
+        Vec::from_iter(records.filter(|record| matches!(record.hold, Some(Hold::Connections))))
     }
 
-    /// The living targets that have none above them, once those in `gone` have exited.
-    pub fn topmost(&self, gone: &BTreeSet<Identity>) -> impl Iterator<Item = Identity> {
-        let is_over = |id: Identity| gone.contains(&id) || self.fate(id).is_some();
-        self.waiting()
-            .filter(move |&id| !is_over(id) && self.above(id).all(is_over))
-    }
-
-    /// Those of them that have not been asked.
-    pub fn due(&self, gone: &BTreeSet<Identity>) -> Vec<Identity> {
-        let is_unasked = |id: &Identity| self.targets[id].state == State::Unasked;
-        self.topmost(gone).filter(is_unasked).collect()
-    }
-
-    /// Decides what to do at `now`, which counts from the first step's signals.
-    pub fn step(&mut self, seen: &Observation, now: Duration) -> Vec<(Identity, Action)> {
-        let mut actions = self.apply(now, |schedule, id| {
-            schedule.observed_fate(id, seen, now).map(Action::Conclude)
-        });
-        // Taking the members from a service that goes on running would only break it.
-        actions.extend(self.apply(now, |schedule, id| {
-            schedule
-                .has_denied_root(id)
-                .then_some(Action::Conclude(Fate::Denied))
-        }));
-
-        let due = BTreeSet::from_iter(self.due(&seen.gone));
-        actions.extend(self.apply(now, |schedule, id| {
-            schedule.request(id, due.contains(&id) && !seen.busy.contains(&id), now)
-        }));
+    /// Decides whom to signal, and whom to give up on.
+    pub fn step(&mut self, now: Duration) -> Vec<(Identity, Action)> {
+        self.note_holds(now);
+        let mut actions = self.apply(now, |schedule, record| schedule.request(record, now));
         if self.has_begun {
             actions.extend(self.give_notice(now));
-            actions.extend(self.apply(now, |schedule, id| schedule.escalation(id, now)));
+            actions.extend(self.apply(now, |schedule, record| schedule.escalation(record, now)));
         }
         self.has_begun = true;
         actions
@@ -129,89 +105,87 @@ impl Schedule {
     /// When the next step is due if no process exits first. `None` once the stop is over.
     pub fn next_step(&self, now: Duration) -> Option<Duration> {
         let limits = self
-            .targets
-            .values()
-            .filter_map(|target| match target.state {
-                State::Over(_) => None,
-                State::Killed { at } => Some(at + KILL_WAIT),
-                State::Unasked | State::Asked(_) => Some(self.policy.timeout),
+            .waiting()
+            .map(|record| match (record.state, &record.hold) {
+                (State::Killed { at }, _) => at + KILL_WAIT,
+                (_, Some(Hold::Until(time))) => self.policy.timeout.min(*time),
+                (_, Some(Hold::Connections)) => self.policy.timeout.min(now + CHECK_PERIOD),
+                _ => self.policy.timeout,
             });
-        let marks = [
-            self.policy.last_call(),
-            self.policy.notice(),
-            now + self.policy.interval,
-        ];
-        Some(
-            marks
-                .into_iter()
-                .filter(|&mark| mark > now)
-                .fold(limits.min()?, Duration::min),
-        )
+        let policy = self.policy;
+        let marks = [policy.last_call(), policy.notice(), now + policy.interval];
+        let ahead = marks.into_iter().filter(|&mark| mark > now);
+        Some(ahead.fold(limits.min()?, Duration::min))
     }
 
     /// The targets whose wait is not over.
-    pub fn waiting(&self) -> impl Iterator<Item = Identity> {
-        self.targets
-            .keys()
-            .copied()
-            .filter(|&id| self.fate(id).is_none())
+    pub fn waiting(&self) -> impl Iterator<Item = &Record> {
+        self.records.values().filter(|record| record.is_waiting())
     }
 
-    /// How the wait for a target ended, if it has.
-    pub fn fate(&self, id: Identity) -> Option<Fate> {
-        match self.targets.get(&id)?.state {
-            State::Over(fate) => Some(fate),
+    /// The targets above one, nearest first.
+    pub fn above<'a>(&'a self, record: &'a Record) -> impl Iterator<Item = &'a Record> {
+        let parent = |record: &&Record| self.records.get(&record.target.parent()?);
+        let line = std::iter::successors(Some(record), parent);
+        line.skip(1).take(self.records.len())
+    }
+
+    /// When the last of the targets above it, and of those that write to it, exited.
+    pub fn free_since(&self, record: &Record) -> Option<Duration> {
+        let writers = record.target.writers.iter();
+        let mut awaited = self
+            .above(record)
+            .chain(writers.filter_map(|id| self.records.get(id)));
+        awaited.try_fold(record.since, |latest, other| match other.state {
+            State::Over { at, .. } => Some(latest.max(at)),
             _ => None,
+        })
+    }
+
+    /// Whether whatever has not been asked is asked now, so that nothing is killed unasked.
+    pub fn is_last_call(&self, now: Duration) -> bool {
+        self.has_begun && self.policy.kills() && now >= self.policy.last_call()
+    }
+
+    fn note_holds(&mut self, now: Duration) {
+        let will_ask = self.policy.polite != Polite::Nothing;
+        let holds = Vec::from_iter(self.records.values().map(|record| {
+            (will_ask && record.state == State::Unasked).then(|| hold(record, self, now))?
+        }));
+        for (record, hold) in self.records.values_mut().zip(holds) {
+            record.hold = hold;
         }
     }
 
-    fn observed_fate(&self, id: Identity, seen: &Observation, now: Duration) -> Option<Fate> {
-        match self.targets[&id].state {
-            State::Killed { .. } if seen.gone.contains(&id) => Some(Fate::Killed { after: now }),
-            _ if seen.gone.contains(&id) => Some(Fate::Exited { after: now }),
-            _ => seen.denied.contains(&id).then_some(Fate::Denied),
-        }
-    }
-
-    fn has_denied_root(&self, id: Identity) -> bool {
-        self.above(id)
-            .last()
-            .is_some_and(|root| self.fate(root) == Some(Fate::Denied))
-    }
-
-    /// The polite signal, if it is this target's turn or the last call.
-    fn request(&self, id: Identity, is_its_turn: bool, now: Duration) -> Option<Action> {
-        let target = &self.targets[&id];
-        let is_last_call = self.has_begun && self.policy.kills() && now >= self.policy.last_call();
+    /// The polite signal if nothing holds it back, and a server's second one at the last call.
+    fn request(&self, record: &Record, now: Duration) -> Option<Action> {
+        let signals = record.target.process.stop_signals;
         let signal = match self.policy.polite {
             Polite::Nothing => return None,
-            Polite::Given(Signal::SIGKILL) => return is_its_turn.then_some(Action::Kill),
             Polite::Given(signal) => signal,
-            Polite::Usual if is_last_call => target.signals.last_call,
-            Polite::Usual => target.signals.first,
+            Polite::Usual if self.is_last_call(now) => signals.last_call,
+            Polite::Usual => signals.first,
         };
-        let is_due = match target.state {
-            State::Unasked => is_its_turn || is_last_call,
-            State::Asked(earlier) => earlier != signal,
-            State::Killed { .. } | State::Over(_) => false,
-        };
-        is_due.then_some(Action::Ask(signal))
+        match record.state {
+            _ if record.hold.is_some() => None,
+            State::Unasked if signal == Signal::SIGKILL => Some(Action::Kill),
+            State::Unasked => Some(Action::Ask(signal)),
+            State::Asked(earlier) => (earlier != signal).then_some(Action::Ask(signal)),
+            State::Killed { .. } | State::Over { .. } => None,
+        }
     }
 
     fn give_notice(&mut self, now: Duration) -> Vec<(Identity, Action)> {
         let is_wanted = self.policy.kills() || self.policy.dump_requested;
-        if !is_wanted
-            || self.has_given_notice
-            || !(self.policy.notice()..self.policy.timeout).contains(&now)
-        {
+        let is_due = (self.policy.notice()..self.policy.timeout).contains(&now);
+        if !is_wanted || !is_due || std::mem::replace(&mut self.has_given_notice, true) {
             return Vec::new();
         }
-        self.has_given_notice = true;
         self.apply(now, |_, _| Some(Action::GiveNotice))
     }
 
-    fn escalation(&self, id: Identity, now: Duration) -> Option<Action> {
-        match self.targets[&id].state {
+    fn escalation(&self, record: &Record, now: Duration) -> Option<Action> {
+        match record.state {
             State::Killed { at } => {
                 (now >= at + KILL_WAIT).then_some(Action::Conclude(Fate::SurvivedKill))
             }
@@ -225,31 +199,21 @@ impl Schedule {
     fn apply(
         &mut self,
         now: Duration,
-        decide: impl Fn(&Self, Identity) -> Option<Action>,
+        decide: impl Fn(&Self, &Record) -> Option<Action>,
     ) -> Vec<(Identity, Action)> {
-        let mut actions = self
-            .waiting()
-            .filter_map(|id| Some((id, decide(self, id)?)))
-            .collect::<Vec<_>>();
+        let decided = |record: &Record| Some((record.target.process.id, decide(self, record)?));
+        let mut actions = Vec::from_iter(self.waiting().filter_map(decided));
         // Masters first, or they would replace the workers just killed.
-        actions.sort_by_cached_key(|&(id, _)| self.above(id).count());
-        for (id, action) in &actions {
-            let Some(target) = self.targets.get_mut(id) else {
-                continue;
+        actions.sort_by_cached_key(|(id, _)| self.above(&self.records[id]).count());
+        for &(id, action) in &actions {
+            let state = match action {
+                Action::Ask(signal) => State::Asked(signal),
+                Action::Kill => State::Killed { at: now },
+                Action::Conclude(fate) => State::Over { fate, at: now },
+                Action::GiveNotice => continue,
             };
-            match *action {
-                Action::Ask(signal) => target.state = State::Asked(signal),
-                Action::Kill => target.state = State::Killed { at: now },
-                Action::Conclude(fate) => target.state = State::Over(fate),
-                Action::GiveNotice => {}
-            }
+            self.records.entry(id).and_modify(|it| it.state = state);
         }
         actions
-    }
-
-    /// The targets above one, nearest first.
-    fn above(&self, id: Identity) -> impl Iterator<Item = Identity> {
-        let line = std::iter::successors(Some(id), |id| self.targets.get(id)?.parent);
-        line.skip(1).take(self.targets.len())
     }
 }

@@ -35,8 +35,8 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::unistd::User;
 pub use os::{
     Closings, act_as, ask_systemd, connect_to, connections, connections_so_far, ephemeral_ports,
-    held_sockets, mapped_files, open_files, shares_none, socket_count, sockets, standard_pipes,
-    stat, status, thread_names, unit_of, with_command_line, with_environment,
+    held_sockets, mapped_files, open_files, pipe_ends, shares_none, socket_count, sockets,
+    standard_pipes, stat, status, thread_names, unit_of, with_command_line, with_environment,
 };
 pub use process::{ProcStat, Status, describe};
 pub use table::{children, executable_and_folder, forks_so_far, has_child_lists, last_pid, list};

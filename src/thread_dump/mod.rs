@@ -70,9 +70,9 @@ impl Dumps {
     pub fn observe(&self, event: &Event) {
         let (jvm, occasion) = match event {
             Event::StillServing { jvm, after } => (jvm, Some(Occasion::InFlight(*after))),
-            Event::Stopping { subject, step } if subject.process.command.runs_jvm() => match step {
-                Step::TimeoutIsNear => (&subject.process, Some(Occasion::Timeout)),
-                Step::Killed | Step::Concluded(Fate::TimedOut) => (&subject.process, None),
+            Event::Stopping { process, step, .. } if process.command.runs_jvm() => match step {
+                Step::TimeoutIsNear => (process, Some(Occasion::Timeout)),
+                Step::Killed | Step::Concluded(Fate::TimedOut) => (process, None),
                 _ => return,
             },
             _ => return,

@@ -64,7 +64,7 @@ pub fn after_stop(plan: &Plan, later: &Snapshot, query: &Query) -> Vec<Failure> 
         on_own_evidence.pid = None;
     }
     let now = Plan::new(later, &on_own_evidence, plan.selector);
-    let roots = now.roots().map(|root| (&root.process, root.listens));
+    let roots = now.roots().map(|root| (&root.process, root.listens()));
     let refused = now
         .refused()
         .map(|spared| (&spared.process, spared.listens));
@@ -152,7 +152,7 @@ fn blocks(holding: &Holding, plan: &Plan) -> bool {
         || plan
             .service_sockets()
             .any(|own| overlaps(own.local, socket.local));
-    let has_listened = plan.targets().any(|target| target.listens);
+    let has_listened = plan.targets().any(|target| target.listens());
     is_at_its_address
         && (socket.listens()
             || !has_listened

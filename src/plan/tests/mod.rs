@@ -138,7 +138,7 @@ fn a_socket_that_is_no_listener_takes_a_claim_inside_the_ephemeral_range() {
         assert!(
             host.plan("--any 8080")
                 .targets()
-                .all(|target| !target.listens)
+                .all(|target| !target.listens())
         );
         host.snapshot.ephemeral_ports = 8000..=9000;
         check(&host, "--any 8080", "11");
@@ -447,7 +447,7 @@ fn each_service_has_its_own_members_and_each_target_its_own_evidence() {
     let service = |root| {
         Vec::from_iter(
             plan.service_of(identity(root))
-                .map(|target| (target.matched_by, target.listens)),
+                .map(|target| (target.matched_by, target.listens())),
         )
     };
     assert_eq!(

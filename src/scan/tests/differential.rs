@@ -196,7 +196,10 @@ fn decisions(plan: &Plan, is_waiting: bool, unnamed: &BTreeSet<Pid>) -> Vec<Stri
     let targets = plan.targets().map(|target| {
         format!(
             "{} {:?} {:?} {}",
-            target.process, target.matched_by, target.role, target.listens
+            target.process,
+            target.matched_by,
+            target.role,
+            target.listens()
         )
     });
     let spared = plan

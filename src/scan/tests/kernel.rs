@@ -296,6 +296,10 @@ pub fn standard_pipes(_: Pid) -> [Option<u64>; 3] {
     [None; 3]
 }
 
+pub fn pipe_ends(_: Pid) -> Vec<(crate::model::PipeId, bool)> {
+    Vec::new()
+}
+
 pub fn thread_names(pid: Pid) -> Vec<String> {
     let is_closing = task(pid).is_some_and(|task| task.line.ends_with("closing"));
     Vec::from_iter(is_closing.then(|| "SIGTERM handler".to_owned()))

@@ -1,5 +1,8 @@
 use super::*;
-use crate::testing::identity;
+use crate::model::StopSignals;
+use crate::plan::{Match, Role, Target};
+use crate::stop::work::Work;
+use crate::testing::{Host, identity};
 
 const TERM: Action = Action::Ask(Signal::SIGTERM);
 const QUIT: Action = Action::Ask(Signal::SIGQUIT);
@@ -44,54 +47,60 @@ const MEMBER: Fake = Fake {
     ..HUNG
 };
 
+/// A schedule with a target for each process, whose PID is its index.
+fn schedule_of(policy: Policy, fakes: &[Fake]) -> Schedule {
+    let (mut host, mut schedule) = (Host::new(), Schedule::new(&[], policy));
+    for (pid, fake) in (0..).zip(fakes) {
+        host.add_with(pid, 0, "app", |process| process.stop_signals = fake.signals);
+        let member = |parent| Role::Member {
+            root: identity(0),
+            parent: identity(parent),
+        };
+        let target = Target {
+            process: host.get(pid).clone(),
+            matched_by: Match::Worker,
+            role: fake.parent.map_or(Role::Root, member),
+            listeners: BTreeSet::new(),
+            writers: Vec::new(),
+        };
+        let mut record = Record::new(&target, None, Duration::ZERO);
+        record.holders.insert(target.process.id.pid);
+        schedule.records.insert(identity(pid), record);
+    }
+    schedule
+}
+
 /// The actions on each process, with their times.
 fn simulate(policy: Policy, fakes: &[Fake]) -> Vec<Vec<(u64, Action)>> {
-    let (mut fakes, mut schedule, mut now) = (fakes.to_vec(), Schedule::new(policy), 0);
-    for (pid, fake) in (0..).zip(&fakes) {
-        // As if it were a root for one port, and what it is for a second.
-        schedule.add_target(identity(pid), None, fake.signals);
-        schedule.add_target(identity(pid), fake.parent.map(identity), fake.signals);
-    }
+    let (mut schedule, mut fakes, mut now) = (schedule_of(policy, fakes), fakes.to_vec(), 0);
+    let index = |record: &Record| record.target.process.id.pid.as_raw() as usize;
     let mut log = vec![Vec::new(); fakes.len()];
     for _ in 0..MAX_STEPS {
-        let those = |test: &dyn Fn(&Fake) -> bool| {
-            (0..)
-                .zip(&fakes)
-                .filter(|(_, fake)| test(fake))
-                .map(|(pid, _)| identity(pid))
-                .collect()
-        };
-        let seen = Observation {
-            gone: those(&|fake| fake.exits_at <= now),
-            busy: those(&|fake| fake.idle_at > now),
-            ..Observation::default()
-        };
-        for (id, action) in schedule.step(&seen, Duration::from_millis(now)) {
-            let index = id.pid.as_raw() as usize;
-            let fake = &mut fakes[index];
+        let time = Duration::from_millis(now);
+        let gone = (0..).zip(&fakes).filter(|(_, fake)| fake.exits_at <= now);
+        let gone = gone.map(|(pid, _)| identity(pid)).collect();
+        let mut actions = schedule.conclude(&gone, &BTreeSet::new(), time);
+        for record in schedule.needing_observation(time) {
+            record.work = Work::DoneAt(Duration::from_millis(fakes[index(record)].idle_at));
+        }
+        actions.extend(schedule.step(time));
+        for (id, action) in actions {
+            let fake = &mut fakes[id.pid.as_raw() as usize];
             match action {
                 Action::Ask(_) => fake.exits_at = fake.exits_at.min(now + fake.drain),
                 Action::Kill if !fake.survives_kill => fake.exits_at = now + 1,
                 _ => {}
             }
-            log[index].push((now, action));
+            log[id.pid.as_raw() as usize].push((now, action));
         }
-        let Some(next) = schedule.next_step(Duration::from_millis(now)) else {
+        let Some(next) = schedule.next_step(time) else {
             return log;
         };
-        assert!(next <= Duration::from_millis(now) + policy.interval);
-        let waiting = schedule.waiting().map(|id| fakes[id.pid.as_raw() as usize]);
-        let changes = waiting.flat_map(|fake| {
-            [
-                fake.exits_at,
-                if fake.idle_at > now {
-                    fake.idle_at
-                } else {
-                    NEVER
-                },
-            ]
-        });
-        now = changes.fold(next.as_micros().div_ceil(1000) as u64, u64::min);
+        assert!(next <= time + policy.interval);
+        let exits = schedule
+            .waiting()
+            .map(|record| fakes[index(record)].exits_at);
+        now = exits.fold(next.as_micros().div_ceil(1000) as u64, u64::min);
     }
     panic!("the stop never ends")
 }
@@ -177,11 +186,11 @@ fn a_member_is_asked_once_those_above_it_have_gone_and_its_connections_have_clos
     assert_eq!(log[0], [(0, TERM), exited(55_000)]);
     assert_eq!(log[1], [exited(2000)]);
     for (index, asked) in [
-        (2, 55_000),
+        (2, 55_200),
         (3, 60_000),
         (4, 81_000),
-        (5, 55_000),
-        (6, 60_010),
+        (5, 55_200),
+        (6, 60_210),
     ] {
         assert_eq!(log[index], [(asked, TERM), exited(asked + 10)]);
     }
@@ -262,41 +271,53 @@ fn sigkill_as_the_polite_signal_is_a_kill() {
 
 #[test]
 fn masters_are_killed_before_their_workers() {
-    let mut schedule = Schedule::new(Policy {
+    let policy = Policy {
         timeout: Duration::ZERO,
         ..POLICY
-    });
-    schedule.add_target(identity(1), Some(identity(2)), StopSignals::USUAL);
-    schedule.add_target(identity(2), None, StopSignals::USUAL);
-    assert_eq!(
-        schedule.step(&Observation::default(), Duration::ZERO),
-        [(identity(2), TERM)]
+    };
+    let mut schedule = schedule_of(
+        policy,
+        &[
+            Fake {
+                parent: Some(1),
+                ..HUNG
+            },
+            HUNG,
+        ],
     );
-    let actions = schedule.step(&Observation::default(), Duration::ZERO);
+    schedule
+        .records
+        .get_mut(&identity(1))
+        .unwrap()
+        .holders
+        .clear();
+    assert_eq!(schedule.step(Duration::ZERO), [(identity(1), TERM)]);
+    let actions = schedule.step(Duration::ZERO);
     assert_eq!(
         actions,
         [
-            (identity(1), TERM),
-            (identity(2), Action::Kill),
-            (identity(1), Action::Kill)
+            (identity(0), TERM),
+            (identity(1), Action::Kill),
+            (identity(0), Action::Kill)
         ]
     );
 }
 
 #[test]
 fn the_members_of_a_root_that_may_not_be_signalled_are_left_alone() {
-    let mut schedule = Schedule::new(POLICY);
-    for (pid, parent) in [(0, None), (1, Some(0)), (2, Some(1)), (3, None)] {
-        schedule.add_target(identity(pid), parent.map(identity), StopSignals::USUAL);
-    }
-    schedule.step(&Observation::default(), Duration::ZERO);
-    let actions = schedule.step(
-        &Observation {
-            denied: [identity(0)].into(),
-            ..Observation::default()
-        },
-        Duration::ZERO,
+    let mut schedule = schedule_of(
+        POLICY,
+        &[
+            HUNG,
+            MEMBER,
+            Fake {
+                parent: Some(1),
+                ..HUNG
+            },
+            HUNG,
+        ],
     );
+    let actions = schedule.conclude(&[].into(), &[identity(0)].into(), Duration::ZERO);
     assert_eq!(
         actions,
         [0, 1, 2].map(|pid| (identity(pid), Action::Conclude(Fate::Denied)))
@@ -349,7 +370,7 @@ fn over_random_timings_no_signal_is_early_or_repeated_and_nothing_is_killed_unas
 
             let above = std::iter::successors(fake.parent, |&pid| fakes[pid as usize].parent);
             let turn = above
-                .map(|pid| logs[pid as usize].last().unwrap().0)
+                .map(|pid| logs[pid as usize].last().unwrap().0 + 200)
                 .fold(fake.idle_at, u64::max);
             let expected = if will_kill {
                 turn.min(timeout * 9 / 10)
@@ -378,35 +399,25 @@ fn over_random_timings_no_signal_is_early_or_repeated_and_nothing_is_killed_unas
 
 #[test]
 fn connections_matter_only_to_a_polite_signal_before_the_last_call() {
-    for (polite, may_kill, second, matters) in [
-        (Polite::Usual, true, 80, true),
-        (Polite::Usual, true, 81, false),
-        (Polite::Usual, false, 81, true),
-        (Polite::Given(Signal::SIGKILL), true, 0, false),
-        (Polite::Nothing, true, 0, false),
+    let busy = Fake {
+        idle_at: 85_000,
+        ..HUNG
+    };
+    for (polite, may_kill, first) in [
+        (Polite::Usual, true, (81_000, TERM)),
+        (Polite::Usual, false, (85_000, TERM)),
+        (Polite::Given(Signal::SIGKILL), true, (0, Action::Kill)),
     ] {
         assert_eq!(
-            Policy {
-                polite,
-                may_kill,
-                ..POLICY
-            }
-            .spares_requests(Duration::from_secs(second)),
-            matters
+            simulate(
+                Policy {
+                    polite,
+                    may_kill,
+                    ..POLICY
+                },
+                &[busy]
+            )[0][0],
+            first
         );
     }
-}
-
-#[test]
-fn a_member_is_due_from_the_moment_its_parent_is_seen_to_have_gone() {
-    let mut schedule = Schedule::new(POLICY);
-    for (pid, parent) in [(0, None), (1, Some(0)), (2, Some(0)), (3, None)] {
-        schedule.add_target(identity(pid), parent.map(identity), StopSignals::USUAL);
-    }
-    schedule.step(&Observation::default(), Duration::ZERO);
-    assert_eq!(schedule.due(&[].into()), []);
-    assert_eq!(
-        schedule.due(&[identity(0), identity(2)].into()),
-        [identity(1)]
-    );
 }

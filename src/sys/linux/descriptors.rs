@@ -11,7 +11,7 @@ use rustix::fs::{RawDir, readlinkat_raw};
 use rustix::path::Arg;
 
 use super::proc_files;
-use crate::model::{Pid, SocketId};
+use crate::model::{Pid, PipeId, SocketId};
 
 /// Small, because a listener is opened early, and the rest of a long list is then never made.
 const LISTING_SIZE: usize = 1024;
@@ -119,6 +119,12 @@ pub fn standard_pipes(pid: Pid) -> [Option<u64>; 3] {
         )
         .ok()?
     })
+}
+
+/// The pipes on a process's standard streams, each with whether it may write to it.
+pub fn pipe_ends(pid: Pid) -> Vec<(PipeId, bool)> {
+    let pipes = standard_pipes(pid).into_iter().zip([false, true, true]);
+    Vec::from_iter(pipes.filter_map(|(pipe, writes)| Some(((0, pipe?), writes))))
 }
 
 /// Reads the link and does not follow it: the file may be on a mount that hangs.

@@ -16,7 +16,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 pub use as_user::{act_as, connect_to};
-pub use descriptors::{held_sockets, open_files, shares_none, standard_pipes};
+pub use descriptors::{held_sockets, open_files, pipe_ends, shares_none, standard_pipes};
 use nix::sys::signal::Signal;
 pub use process::{
     in_other_network, mapped_files, other_thread, stat, status, thread_names, with_command_line,

@@ -19,7 +19,7 @@ pub use tcp::{
     Closings, connections, connections_so_far, ephemeral_ports, held_sockets, socket_count, sockets,
 };
 
-use crate::model::{Pid, Process, UnitState};
+use crate::model::{Pid, PipeId, Process, UnitState};
 
 /// There is nothing to check.
 pub fn prepare() -> Result<()> {
@@ -52,6 +52,11 @@ pub fn standard_pipes(pid: Pid) -> [Option<u64>; 3] {
         .ok()
         .filter(|&group| getpgid(Some(getppid())) != Ok(group));
     [group.map(|group| group.as_raw() as u64); 3]
+}
+
+/// Not read, so no process is known to be a logger.
+pub fn pipe_ends(_pid: Pid) -> Vec<(PipeId, bool)> {
+    Vec::new()
 }
 
 /// Descriptors cannot be compared, so this is never certain.

@@ -1,0 +1,67 @@
+//! Gathers the facts on which `hold` decides: the sockets of the targets that are next to be asked.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use super::record::Record;
+use super::work::{Open, Work};
+use crate::model::SocketState::Listening;
+use crate::model::{SocketId, socket_ids};
+use crate::plan::Role;
+use crate::scan::Scanner;
+use crate::sys::{self, End, TimeWait};
+
+/// Brings the work of these targets up to date. A member's idle connection counts for `idle_time`.
+pub fn update_work(
+    mut records: Vec<&mut Record>,
+    scanner: &mut Scanner<'_>,
+    (now, idle_time): (Duration, Duration),
+    cutoff: Instant,
+) -> Result<()> {
+    let open = open_connections(&records.iter().flat_map(|it| &it.ports).copied().collect())?;
+    records.retain_mut(|record| {
+        record.work.update(&open, now);
+        matches!(record.work, Work::Unknown)
+    });
+    let mut wanted = BTreeSet::from_iter(open.keys().copied());
+    if records.iter().any(|record| record.target.listens()) {
+        let listeners = sys::sockets(&[Listening], End::Local, &BTreeSet::new())?;
+        let earlier = records.iter().flat_map(|record| &record.target.listeners);
+        wanted.extend(&socket_ids(&listeners) & &earlier.copied().collect());
+    }
+    let holders = records.iter().flat_map(|record| &record.holders).copied();
+    let held = scanner.held_by(holders.collect(), wanted, cutoff)?;
+    for record in records {
+        let own = record.holders.iter().filter_map(|holder| held.get(holder));
+        record.work = work_of(
+            record,
+            &own.flatten().copied().collect(),
+            &open,
+            now + idle_time,
+        );
+    }
+    Ok(())
+}
+
+/// The work of a target whose holders have the sockets in `held`.
+fn work_of(record: &Record, held: &BTreeSet<SocketId>, open: &Open, idle_until: Duration) -> Work {
+    let target = &record.target;
+    let connections = held.iter().filter_map(|id| Some((*id, *open.get(id)?)));
+    match target.role {
+        // To many servers a second signal means "quit now", so a draining root is never hurried.
+        Role::Root => Work::of_connections(connections.collect(), Duration::MAX),
+        _ if target.listens() && target.listeners.is_disjoint(held) => Work::AlreadyStopping,
+        _ => Work::of_connections(connections.collect(), idle_until),
+    }
+}
+
+fn open_connections(ports: &BTreeSet<u16>) -> Result<Open> {
+    if ports.is_empty() {
+        return Ok(Open::new());
+    }
+    let all = sys::connections(ports, TimeWait::Skip)?.into_iter();
+    let held = all.filter(|connection| connection.is_established && connection.id != 0);
+    Ok(BTreeMap::from_iter(held.map(|it| (it.id, it.exchange))))
+}

@@ -1,0 +1,89 @@
+//! All that a stop knows of one target, on however many ports.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use nix::sys::signal::Signal;
+
+use super::work::Work;
+use crate::model::{Pid, Polite, Selector};
+use crate::plan::{Plan, Role, Target};
+use crate::report::{Fate, Hold};
+
+/// How far the stop of a target has got.
+#[derive(Clone, Copy, PartialEq)]
+pub enum State {
+    Unasked,
+    Asked(Signal),
+    Killed { at: Duration },
+    Over { fate: Fate, at: Duration },
+}
+
+/// One target: what the plans say of it, what has been observed, and what has been done.
+pub struct Record {
+    pub target: Target,
+    pub selectors: Vec<Selector>,
+    /// The processes, each by its live thread, whose sockets on `ports` make up its work.
+    pub holders: BTreeSet<Pid>,
+    pub ports: BTreeSet<u16>,
+    /// When it became a target.
+    pub since: Duration,
+    pub work: Work,
+    pub state: State,
+    /// Why the last step has left it unasked.
+    pub hold: Option<Hold>,
+    /// The signals that it has got, but for SIGCONT.
+    pub sent: Vec<Signal>,
+}
+
+impl Record {
+    /// The record of a target that is in no plan yet. It keeps the history of an `earlier` one.
+    pub fn new(target: &Target, earlier: Option<Self>, now: Duration) -> Self {
+        let (since, work, state, sent) = match earlier {
+            Some(earlier) => (earlier.since, earlier.work, earlier.state, earlier.sent),
+            None => (now, Work::Unknown, State::Unasked, Vec::new()),
+        };
+        Self {
+            target: target.clone(),
+            selectors: Vec::new(),
+            holders: BTreeSet::new(),
+            ports: BTreeSet::new(),
+            since,
+            work,
+            state,
+            hold: None,
+            sent,
+        }
+    }
+
+    /// Takes in its place in one plan. It is a member if it is one in any.
+    pub fn add(&mut self, plan: &Plan, ports: &BTreeSet<u16>, target: &Target, polite: Polite) {
+        self.selectors.push(plan.selector);
+        self.target.listeners.extend(&target.listeners);
+        let id = target.process.id;
+        if target.role != Role::Root {
+            (self.target.role, self.target.matched_by) = (target.role, target.matched_by);
+            self.holders.insert(target.process.live_thread);
+        } else if polite == Polite::Usual && !plan.service_of(id).any(Target::listens) {
+            // The service may be draining already.
+            let service = plan.service_of(id).map(|own| own.process.live_thread);
+            self.holders.extend(service);
+        } else {
+            return;
+        }
+        self.ports.extend(ports);
+    }
+
+    /// Whether the wait for it goes on.
+    pub fn is_waiting(&self) -> bool {
+        self.fate().is_none()
+    }
+
+    /// How the wait for it ended, if it has.
+    pub fn fate(&self) -> Option<Fate> {
+        match self.state {
+            State::Over { fate, .. } => Some(fate),
+            _ => None,
+        }
+    }
+}

@@ -44,6 +44,7 @@ impl Command {
     pub fn parse(executable: Option<PathBuf>, kernel_name: &str, command_line: &[u8]) -> Self {
         let text = command_line.to_str_lossy();
         let text = text.trim_end_matches('\0');
+        let text = without_busybox(text);
         let (first, rest) = text.split_at(text.find('\0').unwrap_or(text.len()));
         let has_title = is_title(first);
         let line = if has_title {
@@ -218,6 +219,19 @@ impl Command {
             Some(script) => excerpt(&format!("{} {script}", self.program), MAX_NAME_WIDTH),
             None => excerpt(&self.program, MAX_NAME_WIDTH),
         }
+    }
+}
+
+/// `busybox sh start.sh` is `sh start.sh`.
+fn without_busybox(line: &str) -> &str {
+    match line.split_once('\0') {
+        Some((first, rest))
+            if file_name(first) == "busybox"
+                && rest.split('\0').next().and_then(Language::of).is_some() =>
+        {
+            rest
+        }
+        _ => line,
     }
 }
 

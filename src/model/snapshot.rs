@@ -29,7 +29,7 @@ pub struct Snapshot {
     pub clients: BTreeSet<(u16, Pid)>,
     /// The other members of gstop's pipeline.
     pub pipeline: BTreeSet<Pid>,
-    /// Each pipe on a standard stream of a service's processes, with its holder and whether that writes.
+    /// The ends of pipes and FIFOs that a service's processes hold, and whether each can write.
     pub pipes: BTreeSet<(Pid, PipeId, bool)>,
     /// The unit of each child of systemd that may be a service or its launcher, unless gstop is in it.
     pub units: BTreeMap<Pid, Unit>,

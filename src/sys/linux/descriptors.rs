@@ -6,6 +6,7 @@ use std::os::fd::{AsFd, RawFd};
 use std::path::PathBuf;
 
 use nix::errno::Errno;
+use nix::fcntl::AtFlags;
 use nix::libc::{self, c_long};
 use rustix::fs::{RawDir, readlinkat_raw};
 use rustix::path::Arg;
@@ -19,6 +20,8 @@ const MAX_ENTRY_SIZE: usize = 32;
 const MAX_LINK_SIZE: usize = 32;
 /// Where bash keeps its script.
 const SCRIPT_DESCRIPTOR: RawFd = 255;
+/// The highest that a shell's redirection can name. `cat FIFO` opens 3.
+const LAST_FIFO_DESCRIPTOR: RawFd = 9;
 /// From linux/kcmp.h.
 const KCMP_FILE: c_long = 0;
 /// How many unused numbers are tried before a table of descriptors counts as too sparse to guess.
@@ -67,8 +70,8 @@ pub fn shares_none(
     on_progress: impl Fn(),
 ) -> bool {
     // From Linux 6.2 this is the number of open descriptors. Before, it is zero.
-    let count =
-        proc_files::metadata(format_args!("{pid}/fd")).map_or(0, |folder| folder.st_size as RawFd);
+    let count = proc_files::metadata(format_args!("{pid}/fd"), AtFlags::empty())
+        .map_or(0, |folder| folder.st_size as RawFd);
     let mut unseen = count;
     for descriptor in 0..count + MAX_GAPS {
         on_progress();
@@ -121,10 +124,22 @@ pub fn standard_pipes(pid: Pid) -> [Option<u64>; 3] {
     })
 }
 
-/// The pipes on a process's standard streams, each with whether it may write to it.
+/// The pipes on a process's standard streams and the FIFOs that it opened first, each with whether
+/// it may write there. This may block on a file system.
 pub fn pipe_ends(pid: Pid) -> Vec<(PipeId, bool)> {
-    let pipes = standard_pipes(pid).into_iter().zip([false, true, true]);
-    Vec::from_iter(pipes.filter_map(|(pipe, writes)| Some(((0, pipe?), writes))))
+    let end = |descriptor: RawFd| {
+        let path = format_args!("{pid}/fd/{descriptor}");
+        let counts = descriptor <= libc::STDERR_FILENO || proc_files::link(path)?.is_absolute();
+        let file = counts.then(|| proc_files::metadata(path, AtFlags::empty()))??;
+        (file.st_mode & libc::S_IFMT == libc::S_IFIFO).then_some(())?;
+        // The link's own mode says how the file was opened.
+        let link = proc_files::metadata(path, AtFlags::AT_SYMLINK_NOFOLLOW)?;
+        Some((
+            (file.st_dev, file.st_ino),
+            link.st_mode & libc::S_IWUSR != 0,
+        ))
+    };
+    (0..=LAST_FIFO_DESCRIPTOR).filter_map(end).collect()
 }
 
 /// Reads the link and does not follow it: the file may be on a mount that hangs.

@@ -50,8 +50,8 @@ pub fn open(path: Arguments<'_>) -> nix::Result<OwnedFd> {
 }
 
 /// The metadata of a path under `/proc`.
-pub fn metadata(path: Arguments<'_>) -> Option<FileStat> {
-    with_path(path, |path| fstatat(root(), path, AtFlags::empty()).ok())
+pub fn metadata(path: Arguments<'_>, flags: AtFlags) -> Option<FileStat> {
+    with_path(path, |path| fstatat(root(), path, flags).ok())
 }
 
 /// The target of a link under `/proc`. A deploy may have replaced that file since it was opened.

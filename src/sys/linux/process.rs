@@ -9,6 +9,7 @@ use std::time::Duration;
 use std::{fs, io};
 
 use nix::errno::Errno;
+use nix::fcntl::AtFlags;
 use nix::libc::{PF_FORKNOEXEC, PF_KTHREAD, PF_RANDOMIZE};
 use nix::sys::signal::kill;
 use nix::time::{ClockId, clock_gettime};
@@ -154,7 +155,7 @@ fn network_link(process: impl Display) -> Option<PathBuf> {
 
 /// Unlike the link, this inode is open to every user, and it too differs between namespaces.
 fn tcp_inode(process: impl Display) -> Option<u64> {
-    Some(proc_files::metadata(format_args!("{process}/net/tcp"))?.st_ino)
+    Some(proc_files::metadata(format_args!("{process}/net/tcp"), AtFlags::empty())?.st_ino)
 }
 
 #[cfg(test)]

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use nix::sys::signal::Signal;
 
+use super::Process;
+
 /// How long SIGKILL may take. Freeing a large heap is slow.
 pub const KILL_WAIT: Duration = Duration::from_secs(5);
 /// How long before the timeout a stuck process is given notice, so that it can be examined.
@@ -35,6 +37,15 @@ impl Policy {
     /// Whether SIGKILL follows the timeout.
     pub fn kills(&self) -> bool {
         self.may_kill && self.polite != Polite::Nothing
+    }
+
+    /// The signal that asks this process to stop, if any does.
+    pub fn first_signal(&self, process: &Process) -> Option<Signal> {
+        match self.polite {
+            Polite::Usual => Some(process.stop_signals.first),
+            Polite::Given(signal) => Some(signal),
+            Polite::Nothing => None,
+        }
     }
 
     /// Whether the first signal is SIGKILL.

@@ -24,10 +24,14 @@ impl SignalMasks {
         self.caught.is_some_and(|caught| has(caught, signal))
     }
 
-    /// Whether it is known to have neither a handler for the signal nor a thread that waits for it.
-    fn is_unprepared_for(&self, signal: Signal) -> bool {
-        self.caught
-            .is_some_and(|caught| !has(caught | self.blocked, signal))
+    /// Whether it has a handler for the signal, or the platform does not tell.
+    pub fn may_catch(&self, signal: Signal) -> bool {
+        self.caught.is_none_or(|caught| has(caught, signal))
+    }
+
+    /// Whether it is known to have no handler at all, and no thread that waits for a signal.
+    pub fn handles_none(&self) -> bool {
+        self.caught == Some(0) && self.blocked == 0
     }
 
     /// Whether the signal has been sent and not yet taken.
@@ -101,8 +105,9 @@ impl StopSignals {
         mapped_files: impl Fn() -> BTreeSet<String>,
     ) -> Self {
         let has_loaded = |library| mapped_files().iter().any(|file| file.starts_with(library));
+        let is_ready_for = |signal| masks.may_catch(signal) || has(masks.blocked, signal);
         Server::of(command)
-            .filter(|server| !masks.is_unprepared_for(server.signals.first))
+            .filter(|server| is_ready_for(server.signals.first))
             .filter(|server| server.library.is_none_or(has_loaded))
             .map_or(Self::USUAL, |server| server.signals)
     }

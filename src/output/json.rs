@@ -137,10 +137,10 @@ fn process<'a>(target: &'a Target, report: &PortReport) -> Process<'a> {
         matched_by: match_key(target.matched_by),
         outcome,
         seconds: after.map(seconds),
-        role: match (target.role, target.matched_by) {
-            (Role::Root, _) => "service",
-            (Role::Member { .. }, Match::Tree) => "descendant",
-            (Role::Member { .. }, _) => "worker",
+        role: match target.role {
+            Role::Root => "service",
+            _ if target.is_launched || target.matched_by == Match::Tree => "descendant",
+            _ => "worker",
         },
         signals: report
             .signals

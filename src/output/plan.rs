@@ -10,7 +10,7 @@ use crate::plan::{Match, Phase, Plan, PossibleService, Role, Target};
 /// Each decision with its reason.
 pub fn lines(plan: &Plan, settings: &Settings) -> Vec<Line> {
     let mut lines = Vec::new();
-    for target in plan.targets() {
+    for target in plan.targets_in_order() {
         let process = &target.process;
         lines.push(decision(
             format!(
@@ -72,8 +72,9 @@ fn possible_line(possible: &PossibleService, settings: &Settings) -> Line {
 fn intention(target: &Target, settings: &Settings) -> String {
     let process = &target.process;
     match target.role {
-        Role::Root if settings.policy.polite == Polite::Nothing => format!("wait for {process}"),
+        _ if settings.policy.polite == Polite::Nothing => format!("wait for {process}"),
         Role::Root => format!("stop {process}"),
+        Role::Member { .. } if target.is_launched => format!("then stop {process}"),
         Role::Member { .. } if target.matched_by == Match::Tree => {
             format!("stop {process} after the service")
         }

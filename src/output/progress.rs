@@ -6,11 +6,12 @@ use std::time::{Duration, Instant};
 
 use console::{Term, measure_text_width, truncate_str};
 
+use super::advice::gstop_for;
 use super::line::Line;
 use super::words::{self, count};
 use crate::cli::{Job, Settings, Verbosity};
-use crate::model::Selector;
-use crate::report::{TickRate, Traffic, Wait};
+use crate::model::{Process, Selector};
+use crate::report::{Hold, TickRate, Traffic, Wait};
 
 /// A stop that is over at once shows nothing.
 const LIVE: TickRate = TickRate {
@@ -25,6 +26,7 @@ const ERASE_BELOW: &str = "\r\x1b[J";
 const CURSOR_UP: &str = "\x1b[A";
 /// A name that is cut to less than this says nothing.
 const MIN_NAME_WIDTH: usize = 4;
+const MAX_NOTES: usize = 3;
 
 /// When a wait should show itself, if at all.
 pub fn tick_rate(settings: &Settings) -> Option<TickRate> {
@@ -53,12 +55,8 @@ struct Names {
     label: String,
     /// The oldest target, which is the master of the rest, and their number.
     name: String,
-}
-
-struct Figures {
-    used: u64,
-    left: u64,
-    traffic: Option<Traffic>,
+    /// For each server that has had no signal, why not, and the command that picks it.
+    notes: Vec<[String; 2]>,
 }
 
 impl Progress {
@@ -95,7 +93,8 @@ impl Progress {
             return Vec::new();
         }
         let Some(terminal) = terminal() else {
-            return self.lines(usize::MAX).map(Line::Progress).collect();
+            let lines = self.lines(usize::MAX).map(|parts| parts.join("; "));
+            return lines.map(Line::Progress).collect();
         };
         self.draw(&terminal);
         Vec::new()
@@ -113,6 +112,7 @@ impl Progress {
         // A line that wraps, or a block that scrolls out of sight, could not be erased.
         let lines = self.lines(usize::from(columns).saturating_sub(1));
         let lines = lines
+            .flatten()
             .take(usize::from(rows).saturating_sub(1).max(1))
             .collect::<Vec<_>>();
         // The cursor rests at the top, so a service that logs to this terminal loses no line.
@@ -122,24 +122,16 @@ impl Progress {
         self.is_drawn = !lines.is_empty();
     }
 
-    fn lines(&self, width: usize) -> impl Iterator<Item = String> {
+    /// For each selector, its line and then its notes.
+    fn lines(&self, width: usize) -> impl Iterator<Item = Vec<String>> {
         let used = self.since.map_or(Duration::ZERO, |since| since.elapsed());
         let left = self.timeout.saturating_sub(used).as_secs_f64().ceil() as u64;
-        self.waiting.iter().map(move |(selector, wait)| {
-            let traffic = self
-                .traffic
-                .as_ref()
-                .and_then(|traffic| traffic.get(selector))
-                .copied();
-            fit(
-                wait,
-                &Figures {
-                    used: used.as_secs(),
-                    left,
-                    traffic,
-                },
-                width,
-            )
+        self.waiting.iter().map(move |(selector, names)| {
+            let traffic = self.traffic.as_ref().and_then(|all| all.get(selector));
+            let line = fit(names, used.as_secs(), left, traffic.copied(), width);
+            let notes = names.notes.iter().flatten();
+            let notes = notes.map(|note| truncate_str(note, width, "~").into_owned());
+            std::iter::once(line).chain(notes).collect()
         })
     }
 }
@@ -152,18 +144,31 @@ impl Names {
             others => format!("{} +{others}", oldest.command.short_name()),
         };
         let label = words::selectors(&[selector], settings);
-        Some(Self { label, name })
+        let unasked = wait.unasked.iter().take(MAX_NOTES);
+        let notes = unasked
+            .map(|(server, hold)| note(server, hold, settings))
+            .collect();
+        Some(Self { label, name, notes })
     }
 }
 
+fn note(server: &Process, hold: &Hold, settings: &Settings) -> [String; 2] {
+    let why = match hold {
+        Hold::Above(launcher) => format!("{launcher} is in charge while it runs"),
+        Hold::Writer => "it reads the output of a program that still runs".to_owned(),
+        Hold::Turn(younger) => format!("{younger} started later, and stops first"),
+        Hold::AlreadyStopping => "it is already stopping".to_owned(),
+        Hold::Sockets | Hold::Until(_) => "it gets time to stop by itself".to_owned(),
+    };
+    [
+        format!("not yet signalling {server}: {why}"),
+        format!("to pick it directly, run `{}`", gstop_for(settings, server)),
+    ]
+}
+
 /// In a narrow window the words go first, then the name; the figures go last.
-fn fit(names: &Names, figures: &Figures, width: usize) -> String {
-    let Figures {
-        used,
-        left,
-        traffic,
-    } = figures;
-    let Names { label, name } = names;
+fn fit(names: &Names, used: u64, left: u64, traffic: Option<Traffic>, width: usize) -> String {
+    let Names { label, name, .. } = names;
     let (in_words, in_brief) = traffic.map(describe).unwrap_or_default();
     let full = format!("{label}: waiting for {name}: {used}s used, {left}s left{in_words}");
     if measure_text_width(&full) <= width {
@@ -206,16 +211,13 @@ mod tests {
         let wait = Names {
             label: "port 8080".into(),
             name: "java 注文サービス.jar".into(),
+            notes: Vec::new(),
         };
-        let figures = Figures {
-            used: 12,
-            left: 78,
-            traffic: Some(Traffic {
-                open: 4,
-                in_flight: Some(3),
-            }),
+        let traffic = Traffic {
+            open: 4,
+            in_flight: Some(3),
         };
-        let line = |width| fit(&wait, &figures, width);
+        let line = |width| fit(&wait, 12, 78, Some(traffic), width);
         for width in 0..120 {
             assert!(
                 measure_text_width(&line(width)) <= width,

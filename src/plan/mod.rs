@@ -15,6 +15,7 @@ pub mod supervisors;
 #[cfg(test)]
 mod tests;
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{Ipv6Addr, SocketAddr};
 use std::sync::Arc;
@@ -29,7 +30,7 @@ use services::Services;
 pub use services::{Role, Target};
 
 use crate::model::{
-    Identity, Process, Query, Restarter, Selector, Snapshot, Socket, SocketState, Source,
+    Identity, Process, Query, Restarter, Selector, Snapshot, Socket, SocketState, Source, programs,
 };
 
 /// A process that bears on the port, and is left alone.
@@ -157,6 +158,22 @@ impl Plan {
         self.services.all()
     }
 
+    /// The targets in the order in which they are asked: launched programs youngest first, then loggers.
+    pub fn targets_in_order(&self) -> Vec<&Target> {
+        let place = |target: &Target| {
+            let id = target.process.id;
+            let turn = (target.writers.is_empty(), id.started, id.pid);
+            (Reverse(target.is_launched.then_some(turn)), id)
+        };
+        let mut targets = Vec::from_iter(self.targets());
+        targets.sort_by_cached_key(|target| {
+            let mut path = Vec::from_iter(self.services.line(target).map(place));
+            path.reverse();
+            path
+        });
+        targets
+    }
+
     /// The identities of the targets of all these plans.
     pub fn target_ids(plans: &[Self]) -> BTreeSet<Identity> {
         let targets = plans.iter().flat_map(Self::targets);
@@ -264,9 +281,11 @@ fn other_children(evidence: &Evidence<'_>, services: &Services) -> Vec<Arc<Proce
         let parent = snapshot
             .parent(process)
             .and_then(|parent| services.get(parent.id));
-        parent.is_some_and(|parent| scripts.contains(&parent.root()))
-            && services.get(process.id).is_none()
+        parent.is_some_and(|parent| {
+            scripts.contains(&parent.root()) && !services.line(parent).any(Target::listens)
+        }) && services.get(process.id).is_none()
             && !evidence.is_caller(process)
+            && !programs::is_build_daemon(&process.command)
     });
     children.cloned().collect()
 }

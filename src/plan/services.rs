@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::Match;
 use super::evidence::Evidence;
 use super::matches::Verdicts;
-use crate::model::{Identity, Process, Selector, Snapshot, SocketId, programs};
+use crate::model::{Identity, Kind, Process, Snapshot, SocketId, programs};
 
 /// A target's place in its service.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -25,6 +25,8 @@ pub struct Target {
     pub process: Arc<Process>,
     pub matched_by: Match,
     pub role: Role,
+    /// Whether it is a program of its own below a picked launcher, and no server's worker.
+    pub is_launched: bool,
     /// The listeners that it holds on the port or, without one, on any.
     pub listeners: BTreeSet<SocketId>,
     /// The other processes whose output it reads. One below it is left out, since that waits for it.
@@ -47,7 +49,7 @@ impl Target {
 
     /// Whether it is a member for what it runs or holds, and not for its descent alone.
     pub fn is_provisional(&self) -> bool {
-        self.role != Role::Root && self.matched_by != Match::Tree
+        self.role != Role::Root && self.matched_by != Match::Tree && !self.is_launched
     }
 
     /// The role of a member whose nearest target above is this one.
@@ -81,6 +83,7 @@ impl Services {
         let mut services = Self::default();
         for (process, matched_by) in verdicts.matches() {
             if is_root(evidence, verdicts, process) {
+                let process = denied_master(evidence, process).unwrap_or(process);
                 services.admit(evidence, process, matched_by, Role::Root);
                 let ancestors = evidence.snapshot.ancestors(process);
                 services.above.extend(ancestors.map(|ancestor| ancestor.id));
@@ -105,6 +108,7 @@ impl Services {
                 process,
                 matched_by,
                 role: Role::Root,
+                is_launched: false,
                 listeners: BTreeSet::new(),
                 writers: Vec::new(),
             };
@@ -167,23 +171,30 @@ impl Services {
         self.targets.get(&id)
     }
 
+    /// A target, and then those above it up to its root.
+    pub fn line<'a>(&'a self, target: &'a Target) -> impl Iterator<Item = &'a Target> {
+        std::iter::successors(Some(target), |target| self.get(target.parent()?))
+    }
+
+    /// Returns the target if it is a new one.
     fn admit(
         &mut self,
         evidence: &Evidence<'_>,
         process: &Arc<Process>,
         matched_by: Match,
         role: Role,
-    ) {
-        if evidence.exclusion(process).is_none() {
-            let target = Target {
-                process: Arc::clone(process),
-                matched_by,
-                role,
-                listeners: evidence.listeners_of(process),
-                writers: evidence.snapshot.writers_to(process),
-            };
-            self.targets.entry(process.id).or_insert(target);
+    ) -> Option<&mut Target> {
+        if self.get(process.id).is_some() || evidence.exclusion(process).is_some() {
+            return None;
         }
+        Some(self.targets.entry(process.id).or_insert(Target {
+            process: Arc::clone(process),
+            matched_by,
+            role,
+            is_launched: false,
+            listeners: evidence.listeners_of(process),
+            writers: evidence.snapshot.writers_to(process),
+        }))
     }
 
     /// Gives a command the place of the relays that run it, which end when it does.
@@ -201,7 +212,7 @@ impl Services {
             return;
         }
         if command.role != Role::Root {
-            command.role = top.role;
+            (command.role, command.is_launched) = (top.role, top.is_launched);
         }
         let relays = Vec::from_iter(relays.iter().map(|relay| relay.process.id));
         for target in self.targets.values_mut() {
@@ -263,15 +274,23 @@ impl Services {
         process: &Arc<Process>,
         role: Role,
     ) {
-        let Role::Member { root, .. } = role else {
+        let Role::Member { parent, .. } = role else {
             return;
         };
-        let root = &self.targets[&root].process;
-        if let Some(matched_by) = verdicts
-            .match_of(process)
-            .or_else(|| membership(evidence, process, root))
-        {
-            self.admit(evidence, process, matched_by, role);
+        let above = Vec::from_iter(self.line(&self.targets[&parent]));
+        let is_launched = is_launched(evidence, process, &above);
+        let tree = evidence.query.tree;
+        let matched_by = match verdicts.match_of(process) {
+            Some(matched_by) => matched_by,
+            // Other builds share it.
+            None if is_launched && !tree && programs::is_build_daemon(&process.command) => return,
+            None if evidence.serves(process) => Match::Inherited,
+            None if !is_launched && is_worker(evidence, process, &above) => Match::Worker,
+            None if is_launched || tree => Match::Tree,
+            None => return,
+        };
+        if let Some(member) = self.admit(evidence, process, matched_by, role) {
+            member.is_launched = is_launched;
         }
     }
 
@@ -329,19 +348,55 @@ fn is_root(evidence: &Evidence<'_>, verdicts: &Verdicts<'_>, process: &Process) 
         .any(|above| evidence.serves(above) || evidence.snapshot.same_program(above, process))
 }
 
-/// What makes a descendant that does not match a member of its root's service.
-fn membership(evidence: &Evidence<'_>, process: &Process, root: &Process) -> Option<Match> {
-    // A JVM forks no workers: the JVMs that it starts are jobs of their own.
-    let is_worker = !root.command.runs_jvm()
-        && evidence.snapshot.same_program(process, root)
-        && (process.declared_port().is_none() || evidence.declares(process));
-    if evidence.serves(process) {
-        Some(Match::Inherited)
-    } else if is_worker {
-        Some(Match::Worker)
-    } else {
-        let is_picked_launcher = root.is_launcher()
-            && (evidence.selector == Selector::Program || evidence.query.pid.is_some());
-        (evidence.query.tree || is_picked_launcher).then_some(Match::Tree)
+/// A worker's master, if gstop may not signal that. It would only replace the worker.
+fn denied_master<'a>(evidence: &Evidence<'a>, worker: &Process) -> Option<&'a Arc<Process>> {
+    evidence.snapshot.parent(worker).filter(|master| {
+        !master.may_be_signalled
+            && !master.command.runs_jvm()
+            && master.command.kind != Kind::Shell
+            && evidence.snapshot.same_program(master, worker)
+            && evidence.exclusion(master).is_none()
+    })
+}
+
+/// Whether it runs the program of the nearest root or launched program among the targets `above`.
+fn is_worker(evidence: &Evidence<'_>, process: &Process, above: &[&Target]) -> bool {
+    let mut programs = above
+        .iter()
+        .filter(|it| it.role == Role::Root || it.is_launched);
+    programs.next().is_some_and(
+        |Target {
+             process: master, ..
+         }| {
+            let has_other_port = process.declared_port().is_some()
+                && process.declared_port() != master.declared_port()
+                && !evidence.declares(process);
+            // A JVM forks no workers: the JVMs that it starts are jobs of their own.
+            !master.command.runs_jvm()
+                && evidence.snapshot.same_program(process, master)
+                && !has_other_port
+        },
+    )
+}
+
+/// Whether a picked process has started it as a program of its own, with no server in between.
+///
+/// A script or a known launcher starts only such programs. Of any other, it is those that listen.
+fn is_launched(evidence: &Evidence<'_>, process: &Process, above: &[&Target]) -> bool {
+    let (query, root) = (evidence.query, &above[above.len() - 1].process);
+    if !query.picks_program()
+        || above
+            .iter()
+            .any(|it| it.listens() && !it.process.is_launcher())
+    {
+        return false;
     }
+    // A subshell runs its script's program too, but nobody passes a signal on to it.
+    if is_worker(evidence, process, above) {
+        return process.is_launcher();
+    }
+    let mut below_root = evidence.lineage(process).take_while(|it| it.id != root.id);
+    (root.is_launcher() && (query.ports.is_empty() || query.pid.is_some() || query.tree))
+        || evidence.serves(process)
+        || below_root.any(|it| programs::is_build_daemon(&it.command))
 }

@@ -20,9 +20,12 @@ pub enum Hold {
     Above(Arc<Process>),
     /// It reads the output of a target that still runs.
     Writer,
+    /// It is the turn of this younger program.
+    Turn(Arc<Process>),
     AlreadyStopping,
-    /// Its connections are open, or have yet to be read.
-    Connections,
+    /// Its connections are open, or its sockets have yet to be read.
+    Sockets,
+    /// It gets time to act on a signal from above, or to exit by itself.
     Until(Duration),
 }
 
@@ -31,6 +34,8 @@ pub enum Hold {
 pub struct Wait {
     /// The targets that are still alive.
     pub processes: Vec<Arc<Process>>,
+    /// The servers below a launcher that gstop has not signalled.
+    pub unasked: Vec<(Arc<Process>, Hold)>,
 }
 
 /// When a wait shows that it is still going on.

@@ -156,14 +156,10 @@ impl<'a> Stop<'a> {
     }
 
     fn step(&mut self, scanner: &mut Scanner<'_>, now: Duration) {
-        let (times, cutoff) = ((now, self.schedule.policy.tenth()), self.cutoff(now));
+        let (policy, cutoff) = (self.schedule.policy, self.cutoff(now));
+        let records = self.schedule.needing_observation(now);
         // After a failed read the work stays unknown, which holds the signal until the next one.
-        let _ = observe::update_work(
-            self.schedule.needing_observation(now),
-            scanner,
-            times,
-            cutoff,
-        );
+        let _ = observe::update_work(records, scanner, policy, now, cutoff);
         let actions = self.schedule.step(now);
         self.last_step = now;
         self.perform(actions);
@@ -234,9 +230,16 @@ impl<'a> Stop<'a> {
     fn emit_waiting(&self) {
         let mut waits = BTreeMap::<_, Wait>::new();
         for record in self.schedule.waiting() {
+            let process = &record.target.process;
+            let is_server = record.target.listens()
+                || (process.command.has_script() && !self.schedule.is_logger(record));
+            let is_named = record.target.is_launched && is_server && !process.is_launcher();
             for &selector in &record.selectors {
                 let wait = waits.entry(selector).or_default();
-                wait.processes.push(Arc::clone(&record.target.process));
+                wait.processes.push(Arc::clone(process));
+                let hold = record.hold.clone().filter(|_| is_named);
+                wait.unasked
+                    .extend(hold.map(|hold| (Arc::clone(process), hold)));
             }
         }
         (self.emit)(Event::Waiting {

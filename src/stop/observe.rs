@@ -1,4 +1,4 @@
-//! Gathers the facts on which `hold` decides: the sockets of the targets that are next to be asked.
+//! Gathers the facts on which `hold` decides: the sockets and handlers of the next targets.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
@@ -8,16 +8,17 @@ use anyhow::Result;
 use super::record::Record;
 use super::work::{Open, Work};
 use crate::model::SocketState::Listening;
-use crate::model::{SocketId, socket_ids};
+use crate::model::{Policy, Process, SocketId, socket_ids};
 use crate::plan::Role;
 use crate::scan::Scanner;
 use crate::sys::{self, End, TimeWait};
 
-/// Brings the work of these targets up to date. A member's idle connection counts for `idle_time`.
+/// Brings the work of these targets up to date.
 pub fn update_work(
     mut records: Vec<&mut Record>,
     scanner: &mut Scanner<'_>,
-    (now, idle_time): (Duration, Duration),
+    policy: Policy,
+    now: Duration,
     cutoff: Instant,
 ) -> Result<()> {
     let open = open_connections(&records.iter().flat_map(|it| &it.ports).copied().collect())?;
@@ -39,22 +40,43 @@ pub fn update_work(
             record,
             &own.flatten().copied().collect(),
             &open,
-            now + idle_time,
+            policy,
+            now,
         );
     }
     Ok(())
 }
 
 /// The work of a target whose holders have the sockets in `held`.
-fn work_of(record: &Record, held: &BTreeSet<SocketId>, open: &Open, idle_until: Duration) -> Work {
+fn work_of(
+    record: &Record,
+    held: &BTreeSet<SocketId>,
+    open: &Open,
+    policy: Policy,
+    now: Duration,
+) -> Work {
     let target = &record.target;
     let connections = held.iter().filter_map(|id| Some((*id, *open.get(id)?)));
+    let is_stopping = if target.is_launched {
+        !target.listeners.is_subset(held) || has_dropped_handler(&target.process, policy)
+    } else {
+        target.listens() && target.listeners.is_disjoint(held)
+    };
     match target.role {
         // To many servers a second signal means "quit now", so a draining root is never hurried.
         Role::Root => Work::of_connections(connections.collect(), Duration::MAX),
-        _ if target.listens() && target.listeners.is_disjoint(held) => Work::AlreadyStopping,
-        _ => Work::of_connections(connections.collect(), idle_until),
+        _ if is_stopping => Work::AlreadyStopping,
+        _ => Work::of_connections(connections.collect(), now + policy.tenth()),
     }
+}
+
+/// Whether it has stopped catching its signal, as Node does once `process.once` has run.
+fn has_dropped_handler(process: &Process, policy: Policy) -> bool {
+    let signal = policy
+        .first_signal(process)
+        .filter(|&it| process.signals.catches(it));
+    let now = signal.zip(sys::status(process.id.pid));
+    now.is_some_and(|(signal, status)| !status.signals.catches(signal))
 }
 
 fn open_connections(ports: &BTreeSet<u16>) -> Result<Open> {

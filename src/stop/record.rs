@@ -62,7 +62,11 @@ impl Record {
         self.target.listeners.extend(&target.listeners);
         let id = target.process.id;
         if target.role != Role::Root {
-            (self.target.role, self.target.matched_by) = (target.role, target.matched_by);
+            let listeners = std::mem::take(&mut self.target.listeners);
+            self.target = Target {
+                listeners,
+                ..target.clone()
+            };
             self.holders.insert(target.process.live_thread);
         } else if polite == Polite::Usual && !plan.service_of(id).any(Target::listens) {
             // The service may be draining already.
@@ -71,7 +75,9 @@ impl Record {
         } else {
             return;
         }
-        self.ports.extend(ports);
+        // A server that nobody has asked goes on accepting, so its requests are not waited for.
+        self.ports
+            .extend(ports.iter().filter(|_| !target.is_launched));
     }
 
     /// Whether the wait for it goes on.

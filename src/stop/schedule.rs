@@ -87,7 +87,7 @@ impl Schedule {
     pub fn needing_observation(&mut self, now: Duration) -> Vec<&mut Record> {
         self.note_holds(now);
         let records = self.records.values_mut();
-        Vec::from_iter(records.filter(|record| matches!(record.hold, Some(Hold::Connections))))
+        Vec::from_iter(records.filter(|record| matches!(record.hold, Some(Hold::Sockets))))
     }
 
     /// Decides whom to signal, and whom to give up on.
@@ -109,7 +109,7 @@ impl Schedule {
             .map(|record| match (record.state, &record.hold) {
                 (State::Killed { at }, _) => at + KILL_WAIT,
                 (_, Some(Hold::Until(time))) => self.policy.timeout.min(*time),
-                (_, Some(Hold::Connections)) => self.policy.timeout.min(now + CHECK_PERIOD),
+                (_, Some(Hold::Sockets)) => self.policy.timeout.min(now + CHECK_PERIOD),
                 _ => self.policy.timeout,
             });
         let policy = self.policy;
@@ -142,15 +142,26 @@ impl Schedule {
         })
     }
 
+    /// Whether it reads the output of another target.
+    pub fn is_logger(&self, record: &Record) -> bool {
+        let mut writers = record.target.writers.iter();
+        writers.any(|id| self.records.contains_key(id))
+    }
+
     /// Whether whatever has not been asked is asked now, so that nothing is killed unasked.
     pub fn is_last_call(&self, now: Duration) -> bool {
         self.has_begun && self.policy.kills() && now >= self.policy.last_call()
     }
 
     fn note_holds(&mut self, now: Duration) {
+        let is_next = |it: &&Record| {
+            it.target.is_launched && !self.is_logger(it) && self.free_since(it).is_some()
+        };
+        let ids = |it: &&Record| (it.target.process.id.started, it.target.process.id.pid);
+        let turn = self.waiting().filter(is_next).max_by_key(ids);
         let will_ask = self.policy.polite != Polite::Nothing;
         let holds = Vec::from_iter(self.records.values().map(|record| {
-            (will_ask && record.state == State::Unasked).then(|| hold(record, self, now))?
+            (will_ask && record.state == State::Unasked).then(|| hold(record, self, turn, now))?
         }));
         for (record, hold) in self.records.values_mut().zip(holds) {
             record.hold = hold;
@@ -159,12 +170,10 @@ impl Schedule {
 
     /// The polite signal if nothing holds it back, and a server's second one at the last call.
     fn request(&self, record: &Record, now: Duration) -> Option<Action> {
-        let signals = record.target.process.stop_signals;
+        let process = &record.target.process;
         let signal = match self.policy.polite {
-            Polite::Nothing => return None,
-            Polite::Given(signal) => signal,
-            Polite::Usual if self.is_last_call(now) => signals.last_call,
-            Polite::Usual => signals.first,
+            Polite::Usual if self.is_last_call(now) => process.stop_signals.last_call,
+            _ => self.policy.first_signal(process)?,
         };
         match record.state {
             _ if record.hold.is_some() => None,

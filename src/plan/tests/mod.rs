@@ -1,3 +1,4 @@
+mod launchers;
 mod picking;
 mod possible_services;
 mod random;

@@ -57,9 +57,9 @@ fn a_command_is_asked_in_place_of_the_relays_that_run_it() {
     check(&host, "--name start.sh", "10 11<13 12<13 13<10 14<13");
     check(&host, "--pid 11", "11<13 12<13 13 14<13");
     host.listen(13);
-    check(&host, "--pid 12 8080", "12<13 13 14<13");
+    check(&host, "--pid 12 8080", "12<13 13");
     host.change(13, |java| java.may_be_signalled = false);
-    check(&host, "--pid 12", "12 13<12 14<13");
+    check(&host, "--pid 12", "12 13<12");
 }
 
 #[test]

@@ -31,6 +31,12 @@ struct Fake {
     idle_at: u64,
     signals: StopSignals,
     survives_kill: bool,
+    line: &'static str,
+    is_launched: bool,
+    /// A bit for each signal that it catches. `None` as on macOS.
+    caught: Option<u64>,
+    is_stopping: bool,
+    writer: Option<i32>,
 }
 
 const HUNG: Fake = Fake {
@@ -40,6 +46,11 @@ const HUNG: Fake = Fake {
     idle_at: 0,
     signals: StopSignals::USUAL,
     survives_kill: false,
+    line: "app",
+    is_launched: false,
+    caught: Some(0),
+    is_stopping: false,
+    writer: None,
 };
 const MEMBER: Fake = Fake {
     parent: Some(0),
@@ -51,7 +62,9 @@ const MEMBER: Fake = Fake {
 fn schedule_of(policy: Policy, fakes: &[Fake]) -> Schedule {
     let (mut host, mut schedule) = (Host::new(), Schedule::new(&[], policy));
     for (pid, fake) in (0..).zip(fakes) {
-        host.add_with(pid, 0, "app", |process| process.stop_signals = fake.signals);
+        host.add_with(pid, 0, fake.line, |process| {
+            (process.stop_signals, process.signals.caught) = (fake.signals, fake.caught)
+        });
         let member = |parent| Role::Member {
             root: identity(0),
             parent: identity(parent),
@@ -60,8 +73,9 @@ fn schedule_of(policy: Policy, fakes: &[Fake]) -> Schedule {
             process: host.get(pid).clone(),
             matched_by: Match::Worker,
             role: fake.parent.map_or(Role::Root, member),
+            is_launched: fake.is_launched,
             listeners: BTreeSet::new(),
-            writers: Vec::new(),
+            writers: Vec::from_iter(fake.writer.map(identity)),
         };
         let mut record = Record::new(&target, None, Duration::ZERO);
         record.holders.insert(target.process.id.pid);
@@ -81,7 +95,12 @@ fn simulate(policy: Policy, fakes: &[Fake]) -> Vec<Vec<(u64, Action)>> {
         let gone = gone.map(|(pid, _)| identity(pid)).collect();
         let mut actions = schedule.conclude(&gone, &BTreeSet::new(), time);
         for record in schedule.needing_observation(time) {
-            record.work = Work::DoneAt(Duration::from_millis(fakes[index(record)].idle_at));
+            record.work = match fakes[index(record)] {
+                Fake {
+                    is_stopping: true, ..
+                } => Work::AlreadyStopping,
+                Fake { idle_at, .. } => Work::DoneAt(Duration::from_millis(idle_at)),
+            };
         }
         actions.extend(schedule.step(time));
         for (id, action) in actions {
@@ -349,6 +368,7 @@ fn over_random_timings_no_signal_is_early_or_repeated_and_nothing_is_killed_unas
                 idle_at: random.u64(0..2) * random.u64(0..6000),
                 signals: StopSignals::USUAL,
                 survives_kill: random.u8(..10) == 0,
+                ..HUNG
             })
             .collect::<Vec<_>>();
         let logs = simulate(policy, &fakes);
@@ -419,5 +439,102 @@ fn connections_matter_only_to_a_polite_signal_before_the_last_call() {
             )[0][0],
             first
         );
+    }
+}
+
+const CATCHES_TERM: Option<u64> = Some(1 << 14);
+const SCRIPT: Fake = Fake {
+    line: "bash|start.sh",
+    drain: 1000,
+    ..HUNG
+};
+const LAUNCHED: Fake = Fake {
+    is_launched: true,
+    drain: 5000,
+    ..MEMBER
+};
+
+fn first_asked(fakes: &[Fake]) -> Vec<u64> {
+    let logs = simulate(POLICY, fakes).into_iter();
+    Vec::from_iter(logs.map(|log| log.iter().find(|(_, action)| *action == TERM).unwrap().0))
+}
+
+#[test]
+fn the_first_row_that_fits_says_when_a_launched_program_is_asked() {
+    for (script_catches, line, caught, is_stopping, expected) in [
+        (Some(0), "node|app.js", CATCHES_TERM, true, 81_000),
+        (Some(0), "node|app.js", CATCHES_TERM, false, 1200),
+        (CATCHES_TERM, "java|Main", CATCHES_TERM, false, 1200),
+        (CATCHES_TERM, "sleep", Some(0), false, 1200),
+        (CATCHES_TERM, "sh|inner.sh", Some(1 << 16), false, 1200),
+        (CATCHES_TERM, "sh|inner.sh", CATCHES_TERM, false, 10_000),
+        (CATCHES_TERM, "python|job.py", Some(1 << 1), false, 10_000),
+        (None, "sleep", None, false, 10_000),
+    ] {
+        let script = Fake {
+            caught: script_catches,
+            ..SCRIPT
+        };
+        let program = Fake {
+            line,
+            caught,
+            is_stopping,
+            ..LAUNCHED
+        };
+        assert_eq!(
+            first_asked(&[script, program]),
+            [0, expected],
+            "{program:?}"
+        );
+    }
+    assert_eq!(
+        first_asked(&[
+            Fake {
+                drain: NEVER,
+                ..SCRIPT
+            },
+            LAUNCHED
+        ]),
+        [0, 81_000]
+    );
+}
+
+#[test]
+fn launched_programs_take_turns_which_copies_share_and_loggers_stay_out_of() {
+    let program = |line| Fake { line, ..LAUNCHED };
+    let logger = Fake {
+        writer: Some(3),
+        ..program("tee")
+    };
+    let fakes = [
+        SCRIPT,
+        program("postgres"),
+        program("app"),
+        program("app"),
+        logger,
+    ];
+    assert_eq!(first_asked(&fakes), [0, 6200, 1200, 1200, 15_200]);
+}
+
+#[test]
+fn in_any_tree_of_programs_that_exit_when_asked_none_waits_for_the_last_call() {
+    for seed in 0..1000 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut fakes = vec![SCRIPT];
+        fakes.extend((1..7).map(|pid| Fake {
+            parent: Some(random.i32(0..pid)),
+            line: random.choice(["sh|inner.sh", "app", "db"]).unwrap(),
+            is_launched: random.u8(..4) > 0,
+            ..LAUNCHED
+        }));
+        let asked = first_asked(&fakes);
+        for (fake, time) in fakes.iter().zip(&asked).skip(1) {
+            let parent = fake.parent.unwrap() as usize;
+            let parent_exit = asked[parent] + fakes[parent].drain;
+            assert!(
+                (parent_exit + 200..81_000).contains(time),
+                "seed {seed}: {asked:?}"
+            );
+        }
     }
 }

@@ -80,15 +80,16 @@ pub fn standin(arguments: impl fmt::Display) -> Started {
 /// A bash script with gstop on its PATH, and the stand-in in `$STANDIN`.
 pub fn bash(script: impl fmt::Display) -> Command {
     let mut bash = command("bash", "-c");
-    let folder = PathBuf::from(GSTOP).with_file_name("");
     bash.arg(script.to_string())
         .env("STANDIN", &*STANDIN)
         .env("FIXTURES", format!("{ROOT}/tests/fixtures"));
-    bash.env(
-        "PATH",
-        format!("{}:{}", folder.display(), std::env::var("PATH").unwrap()),
-    );
+    bash.env("PATH", path_with_gstop());
     bash
+}
+
+pub fn path_with_gstop() -> String {
+    let folder = PathBuf::from(GSTOP).with_file_name("");
+    format!("{}:{}", folder.display(), std::env::var("PATH").unwrap())
 }
 
 pub fn start_gstop(arguments: impl fmt::Display) -> Started {

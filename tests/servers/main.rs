@@ -8,6 +8,7 @@
 mod support;
 
 mod kill;
+mod launchers;
 mod requests;
 mod shapes;
 mod signals;

@@ -39,6 +39,19 @@ impl App {
         app
     }
 
+    /// Starts a script in the app's folder, with the port in `$P`.
+    pub fn start(&self, script: &str) -> Started {
+        Started::new(
+            bash(script)
+                .current_dir(self.folder.path(""))
+                .env("P", self.port.to_string()),
+        )
+    }
+
+    pub fn run(&self, script: &str) -> Run {
+        self.start(script).finish()
+    }
+
     pub fn slow_requests(&self, count: usize) -> Vec<Request> {
         self.port.requests_in_flight(&self.process, "/slow", count)
     }

@@ -10,6 +10,7 @@ mod boot;
 mod copies;
 mod dumps;
 mod hangs;
+mod launchers;
 mod losses;
 mod protocols;
 mod states;

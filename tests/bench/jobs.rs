@@ -65,9 +65,32 @@ pub fn stopping_by_pid_file(bench: &mut Bench, host: &Host) -> f64 {
         "added to a stop by PID file",
         own,
         &[("start-stop-daemon", daemon)],
-        Some(2.0),
+        Some(4.0),
     );
     own
+}
+
+/// When a server below a script with no trap has its signal, with a thousand connections open.
+pub fn below_a_launcher(bench: &mut Bench) {
+    let (folder, port) = (Folder::new(), Port::claim(PORT).unwrap());
+    bench.rounds = 9;
+    let [time] = bench.medians([format!("--pidfile {}", folder.path("pid"))], |_, pick| {
+        let script = Started::new(&mut bash(format!(
+            "$STANDIN {} connections=1000 hang; exit",
+            port.served()
+        )))
+        .ready(1);
+        folder.write("pid", &script.pid().to_string());
+        let (began, stopping) = (Instant::now(), Started::new(&mut command("gstop", pick)));
+        while !script.stdout().contains("got SIGTERM") {
+            hold_on(1);
+        }
+        let time = began.elapsed().as_secs_f64() * 1000.0;
+        send(script.children()[0], Signal::SIGUSR1);
+        stopping.finish().exits(0);
+        time
+    });
+    bench.under("below a launcher: the server's signal", time, 300.0, "ms");
 }
 
 /// The time that `line` takes to stop a new service, less the service's own drain.

@@ -77,7 +77,9 @@ const HOSTS: [(Shape, Goals); 4] = [
     ),
 ];
 /// The parts that run on the quiet host, and have it to themselves.
-const EXTRAS: [&str; 6] = ["jvms", "requests", "wait", "servers", "deadline", "dumps"];
+const EXTRAS: [&str; 7] = [
+    "launcher", "jvms", "requests", "wait", "servers", "deadline", "dumps",
+];
 
 fn main() -> ExitCode {
     // Words after `cargo bench --` choose hosts and extras.
@@ -138,6 +140,7 @@ fn measure(name: &str) -> bool {
     });
     let host = Host::new(shape);
     match name {
+        "launcher" => jobs::below_a_launcher(&mut bench),
         "jvms" => jobs::nothing_runs(&mut bench),
         "requests" => jobs::memory_with_requests(&mut bench),
         #[cfg(target_os = "linux")]

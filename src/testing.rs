@@ -99,6 +99,13 @@ impl Host {
         self
     }
 
+    /// Gives the process the listener that `opener` got by `listen`.
+    pub fn share(&mut self, opener: i32, pid: i32) -> &mut Self {
+        let id = opener as u64 * 100_000 + u64::from(PORT);
+        self.snapshot.holdings.insert((id, Pid::from_raw(pid)));
+        self
+    }
+
     pub fn call(&mut self, pid: i32) -> &mut Self {
         self.snapshot.clients.insert((PORT, Pid::from_raw(pid)));
         self

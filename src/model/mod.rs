@@ -32,7 +32,7 @@ pub use place::Place;
 pub use policy::{KILL_WAIT, Policy, Polite};
 pub use process::{INIT, Identity, Process, Stat, User};
 pub use query::{Query, Selector};
-pub use relevance::HolderRank;
+pub use relevance::Tie;
 pub use restarter::{Restarter, StopCommand, Unit, UnitState, user_runtime_folder};
 pub use script::Kind;
 pub use signals::{SignalMasks, StopSignals};

@@ -4,16 +4,14 @@ use std::sync::Arc;
 
 use super::{Claim, Command, INIT, Process, Query, Snapshot, Socket, claim, programs};
 
-/// How costly a socket's holder is to find, from least to most.
-///
-/// Any process may share a socket. Without `--any`, the search for holders ends at the first rank
-/// that has one, and the look after the stop finds whoever is left.
+/// What ties a socket's holder to its port, from weakest to strongest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum HolderRank {
+pub enum Tie {
+    None,
+    /// Its environment has the port.
+    Hint,
     /// It declares the port or is picked, or descends from a process that does.
-    Evident,
-    Java,
-    Other,
+    Declared,
 }
 
 impl Query {
@@ -57,45 +55,19 @@ impl Query {
         may_head && programs::manager(command).is_none()
     }
 
-    /// The best rank among a socket's known holders.
-    pub fn best_rank(&self, snapshot: &Snapshot, socket: &Socket) -> Option<HolderRank> {
-        let holders = snapshot.holders(socket);
-        holders
-            .map(|holder| self.rank(snapshot, socket, holder))
-            .min()
-    }
-
-    /// The holders of a socket that count: those of the best rank, with their descendants.
-    pub fn counted_holders(&self, snapshot: &Snapshot, socket: &Socket) -> Vec<Arc<Process>> {
-        let best = self.best_rank(snapshot, socket);
-        let is_best = |process: &Process| {
-            snapshot.holdings.contains(&(socket.id, process.id.pid))
-                && Some(self.rank(snapshot, socket, process)) == best
-        };
-        let counted = snapshot.holders(socket).filter(|holder| {
-            self.any
-                || is_best(holder)
-                || snapshot
-                    .ancestors(holder)
-                    .any(|above| is_best(above) && self.may_head_service(snapshot, above, true))
-        });
-        counted.cloned().collect()
-    }
-
-    fn rank(&self, snapshot: &Snapshot, socket: &Socket, holder: &Process) -> HolderRank {
-        let port = socket.local.port();
-        let is_evident = |process: &Process| {
-            (self.covers(port) && process.declared_port() == Some(port)) || self.picks(process)
-        };
-        let mut above = snapshot.ancestors(holder);
-        if is_evident(holder)
-            || above.any(|head| is_evident(head) && self.may_head_service(snapshot, head, false))
-        {
-            HolderRank::Evident
-        } else if holder.command.is_started_as_java() {
-            HolderRank::Java
+    /// What ties this holder to the socket's port.
+    pub fn tie(&self, snapshot: &Snapshot, socket: &Socket, holder: &Process) -> Tie {
+        let port = Some(socket.local.port()).filter(|&port| self.covers(port));
+        let declares =
+            |it: &Process| (port.is_some() && it.declared_port() == port) || self.picks(it);
+        let vouches =
+            |it: &Arc<Process>| declares(it) && self.may_head_service(snapshot, it, false);
+        if declares(holder) || snapshot.ancestors(holder).any(vouches) {
+            Tie::Declared
+        } else if port.is_some() && holder.hinted_port() == port {
+            Tie::Hint
         } else {
-            HolderRank::Other
+            Tie::None
         }
     }
 }

@@ -25,6 +25,8 @@ pub struct Evidence<'a> {
     pub selector: Selector,
     pub holdings: Vec<Holding>,
     serving: BTreeSet<Pid>,
+    /// Those of them that have the strongest tie to one of their sockets, or are above one that has.
+    owners: BTreeSet<Pid>,
     listeners: BTreeMap<Pid, BTreeSet<SocketId>>,
     wrappers: BTreeSet<Pid>,
 }
@@ -38,6 +40,7 @@ impl<'a> Evidence<'a> {
             selector,
             holdings: Vec::new(),
             serving: BTreeSet::new(),
+            owners: BTreeSet::new(),
             listeners: BTreeMap::new(),
             wrappers: BTreeSet::new(),
         };
@@ -103,11 +106,18 @@ impl<'a> Evidence<'a> {
         self.query.picks_program() && !self.query.picks(process)
     }
 
-    /// The processes that serve the port.
+    /// Whether it only shares the sockets of a process with better evidence, as a detached job does.
+    pub fn is_heir(&self, process: &Process) -> bool {
+        self.serves(process) && !self.owners.contains(&process.id.pid) && !self.query.any
+    }
+
+    /// The processes that serve the port, but for heirs.
     pub fn servers(&self) -> impl Iterator<Item = &'a Arc<Process>> {
-        self.serving
+        let serving = self
+            .serving
             .iter()
-            .filter_map(|pid| self.snapshot.processes.get(pid))
+            .filter_map(|pid| self.snapshot.processes.get(pid));
+        serving.filter(|process| !self.is_heir(process))
     }
 
     fn holding(&self, socket: &Socket) -> Option<Holding> {
@@ -115,7 +125,7 @@ impl<'a> Evidence<'a> {
         if !port.map_or(socket.listens(), |port| port == socket.local.port()) {
             return None;
         }
-        let mut holders = self.query.counted_holders(self.snapshot, socket);
+        let mut holders = Vec::from_iter(self.snapshot.holders(socket).cloned());
         // An ephemeral port may be outbound, so require a declaration or a hint.
         let is_ephemeral =
             !socket.listens() && self.snapshot.ephemeral_ports.contains(&socket.local.port());
@@ -151,6 +161,12 @@ impl<'a> Evidence<'a> {
             socket, holders, ..
         } in &self.holdings
         {
+            let tie = |holder: &Arc<Process>| self.query.tie(self.snapshot, socket, holder);
+            let strongest = holders.iter().map(tie).max();
+            for owner in holders.iter().filter(|it| Some(tie(it)) == strongest) {
+                let line = std::iter::once(owner).chain(self.snapshot.ancestors(owner));
+                self.owners.extend(line.map(|process| process.id.pid));
+            }
             for pid in holders.iter().map(|holder| holder.id.pid) {
                 self.serving.insert(pid);
                 if socket.listens() {

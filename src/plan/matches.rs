@@ -92,7 +92,9 @@ fn judge_by_pid(query: &Query, process: &Process) -> Result<Match, Reason> {
 }
 
 fn judge_server(evidence: &Evidence<'_>, process: &Process) -> Result<Match, Reason> {
-    if evidence.claims(process) {
+    if evidence.is_heir(process) {
+        Err(Reason::Undeclared)
+    } else if evidence.claims(process) {
         Ok(own_evidence(evidence, process))
     } else if evidence
         .snapshot

@@ -18,12 +18,6 @@ struct Glance {
     new_pids: BTreeSet<Pid>,
 }
 
-enum Finding {
-    Candidate,
-    /// Not a candidate, but a likely holder of a socket.
-    Java,
-}
-
 impl Look<'_> {
     /// Adds gstop, the processes of the last look, and those that the query concerns.
     pub(super) fn add_candidates(&mut self) -> Result<()> {
@@ -31,37 +25,38 @@ impl Look<'_> {
         let is_by_pid =
             self.query.pid.is_some() && self.query.is_portless() && sys::has_child_lists();
         let pids = self.table.refresh(!is_by_pid)?;
+        let callers = self.memory.callers.iter();
+        let callers = callers.map(|caller| (caller.id.pid, Arc::clone(caller)));
+        self.snapshot.processes.extend(callers);
+        let mut known = self.memory.processes.clone();
+        known.push(self.snapshot.own_pid);
+        known.extend(self.query.pid.as_ref().and_then(|choice| choice.pid));
+        known.extend(self.concerned(pids)?);
+        self.add(known)
+    }
+
+    /// Those of the processes that the query concerns.
+    pub(super) fn concerned(&mut self, pids: Vec<Pid>) -> Result<Vec<Pid>> {
         let glance = Glance {
             query: self.query.clone(),
-            reads_environment: self.memory.lacked_listener || self.query.is_every_port(),
+            reads_environment: self.memory.knows_hints,
             new_pids: self.table.new_pids().clone(),
         };
-        let findings = self.reader.read_each(Part::Memory, pids, move |pid, _| {
-            Some((pid, glance.at(pid).transpose()?))
+        let found = self.reader.read_each(Part::Memory, pids, move |pid, _| {
+            let found = glance.is_concerned(pid).map(|yes| yes.then_some(pid));
+            let context = || format!("cannot read the command line of PID {pid}");
+            found.with_context(context).transpose()
         })?;
-        let callers = self.memory.callers.iter();
-        self.snapshot
-            .processes
-            .extend(callers.map(|caller| (caller.id.pid, Arc::clone(caller))));
-        let mut candidates = self.memory.processes.clone();
-        candidates.push(self.snapshot.own_pid);
-        candidates.extend(self.query.pid.as_ref().and_then(|choice| choice.pid));
-        for (pid, finding) in findings {
-            match finding.with_context(|| format!("cannot read the command line of PID {pid}"))? {
-                Finding::Candidate => candidates.push(pid),
-                Finding::Java => _ = self.memory.javas.insert(pid),
-            }
-        }
-        self.add(candidates)
+        found.into_iter().collect()
     }
 }
 
 impl Glance {
-    fn at(&self, pid: Pid) -> io::Result<Option<Finding>> {
+    fn is_concerned(&self, pid: Pid) -> io::Result<bool> {
         if self.new_pids.contains(&pid) {
             match sys::stat(pid) {
-                Ok(Some(new)) if new.stat.is_fork => return Ok(Some(Finding::Candidate)),
-                Ok(None) => return Ok(None),
+                Ok(Some(new)) if new.stat.is_fork => return Ok(true),
+                Ok(None) => return Ok(false),
                 _ => {}
             }
         }
@@ -73,23 +68,14 @@ impl Glance {
         let command = sys::with_command_line(pid, |line| Command::parse(executable, "", line))?;
         if command.words().next().is_none() {
             // It is amid `exec`, or its main thread has exited, unless it is the kernel's own.
-            let runs_program = matches!(sys::stat(pid), Ok(Some(blank)) if !blank.is_kernel_thread);
-            return Ok(runs_program.then_some(Finding::Candidate));
+            return Ok(matches!(sys::stat(pid), Ok(Some(blank)) if !blank.is_kernel_thread));
         }
         let environment = if self.reads_environment {
             sys::with_environment(pid, Environment::parse)?
         } else {
             Environment::default()
         };
-        let is_java = command.is_started_as_java();
-        let is_candidate = command.could_pass(|command| {
-            self.query
-                .concerns(command, Claim::of(command, &environment))
-        });
-        Ok(if is_candidate {
-            Some(Finding::Candidate)
-        } else {
-            is_java.then_some(Finding::Java)
-        })
+        let concerns = |it: &Command| self.query.concerns(it, Claim::of(it, &environment));
+        Ok(command.could_pass(concerns))
     }
 }

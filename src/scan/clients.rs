@@ -43,7 +43,7 @@ impl Look<'_> {
         let snapshot = &self.snapshot;
         let servers = snapshot
             .sockets_on(port)
-            .flat_map(|socket| self.query.counted_holders(snapshot, socket));
+            .flat_map(|socket| snapshot.holders(socket));
         let mut cleared = snapshot.self_and_ancestor_pids();
         cleared.extend(servers.map(|server| server.id.pid));
         let mut suspects = if self.extras.all_clients {

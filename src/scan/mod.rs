@@ -29,7 +29,7 @@ use table::Table;
 #[cfg(test)]
 use tests::kernel as sys;
 
-use crate::model::{HolderRank, Identity, Pid, Process, Query, Snapshot, SocketId, Uid, Unit};
+use crate::model::{Identity, Pid, Process, Query, Snapshot, SocketId, Uid, Unit};
 #[cfg(not(test))]
 use crate::sys;
 
@@ -64,10 +64,10 @@ struct Memory {
     tracked_family: BTreeSet<Identity>,
     /// The processes that held a socket at the last look.
     holders: BTreeSet<Pid>,
-    /// The processes that were started as `java`, and are not described.
-    javas: BTreeSet<Pid>,
-    /// The sockets for which all processes of a rank have been searched.
-    searched: BTreeSet<(SocketId, HolderRank)>,
+    /// The sockets for which every process has been searched.
+    searched: BTreeSet<SocketId>,
+    /// Whether every environment has been read, so that every process with a hint is known.
+    knows_hints: bool,
     /// Whether a port had no listener at the first look, so that a service may be starting on it.
     lacked_listener: bool,
     ports_without_connections: BTreeSet<u16>,
@@ -203,6 +203,7 @@ impl<'a> Scanner<'a> {
 impl Look<'_> {
     fn take(mut self) -> Result<Snapshot> {
         if self.query.is_every_port() {
+            self.memory.knows_hints = true;
             self.add_candidates()?;
             self.ports = self.snapshot.claimed_ports().collect();
             self.add_sockets()?;

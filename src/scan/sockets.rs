@@ -8,9 +8,7 @@ use anyhow::Result;
 use super::reader::Part;
 use super::{Look, holders, sys};
 use crate::model::SocketState::{Bound, Established, Listening};
-use crate::model::{
-    HolderRank, Pid, Process, Query, Snapshot, Socket, SocketId, overlaps, socket_ids,
-};
+use crate::model::{Pid, Process, Query, Snapshot, Socket, SocketId, Tie, overlaps, socket_ids};
 use crate::sys::End;
 
 /// Whether a socket had closed before the snapshot could find its holder.
@@ -44,6 +42,7 @@ impl Look<'_> {
         self.ports.extend(listened);
         if !unlistened.is_empty() {
             self.memory.lacked_listener |= self.is_first;
+            self.memory.knows_hints |= self.is_first;
             self.snapshot.ephemeral_ports = sys::ephemeral_ports();
             self.snapshot.sockets.extend(other_sockets(&unlistened)?);
         }
@@ -52,7 +51,8 @@ impl Look<'_> {
 
     /// Finds the holders of the sockets, with their families.
     ///
-    /// Reading every process's descriptors is the costliest step, so it goes rank by rank.
+    /// Reading every process's descriptors is the costliest step. It is left out for a socket whose
+    /// holders with the strongest tie are all known, since any others are only their heirs.
     pub(super) fn add_holders(&mut self) -> Result<()> {
         self.check_claimants()?;
         self.add_families()?;
@@ -62,14 +62,16 @@ impl Look<'_> {
         }
         let new_pids = Vec::from_iter(self.table.new_pids().clone());
         self.search(new_pids, socket_ids(&self.snapshot.sockets))?;
-        for rank in [HolderRank::Java, HolderRank::Other] {
-            let wanted = self.unexplained(rank);
-            if !wanted.is_empty() {
-                self.memory
-                    .searched
-                    .extend(wanted.iter().map(|&socket| (socket, rank)));
-                self.search(self.suspects(rank), wanted)?;
-            }
+        if !self.query.any && !self.memory.knows_hints && !self.unexplained().is_empty() {
+            self.memory.knows_hints = true;
+            let hinted = self.concerned(self.table.all())?;
+            self.add(hinted)?;
+            self.check_claimants()?;
+        }
+        let wanted = self.unexplained();
+        if !wanted.is_empty() {
+            self.memory.searched.extend(&wanted);
+            self.search(self.suspects(), wanted)?;
         }
         self.add_families()
     }
@@ -123,35 +125,30 @@ impl Look<'_> {
         self.record(questions)
     }
 
-    /// The sockets that may have a holder of this rank which counts, and has not been found.
-    fn unexplained(&self, rank: HolderRank) -> BTreeSet<SocketId> {
+    /// The sockets that may have an unknown holder which bears on the plan.
+    fn unexplained(&self) -> BTreeSet<SocketId> {
+        let enough = if self.memory.knows_hints {
+            Tie::Hint
+        } else {
+            Tie::Declared
+        };
         socket_ids(self.snapshot.sockets.iter().filter(|socket| {
-            let is_unsearched = !self.memory.searched.contains(&(socket.id, rank));
-            match self.query.best_rank(&self.snapshot, socket) {
-                _ if self.query.any && rank != HolderRank::Other => false,
-                Some(best) => is_unsearched && (self.query.any || best >= rank),
-                None => true,
-            }
+            let holders = self.snapshot.holders(socket);
+            let ties = holders.map(|holder| self.query.tie(&self.snapshot, socket, holder));
+            let is_searched = self.memory.searched.contains(&socket.id);
+            ties.max()
+                .is_none_or(|tie| !is_searched && (self.query.any || tie < enough))
         }))
     }
 
-    /// The processes that may have this rank: the known holders first, and then the newest.
-    fn suspects(&self, rank: HolderRank) -> Vec<Pid> {
+    /// Every process: the known holders first, and then the newest.
+    fn suspects(&self) -> Vec<Pid> {
         let holders = self.snapshot.holder_pids();
-        let is_java_rank = rank == HolderRank::Java;
         // One that has lost its main thread can be read only through another.
-        let described = self.select(|process| {
-            holders.contains(&process.id.pid) && !is_java_rank
-                || process.live_thread != process.id.pid
-                || process.command.is_started_as_java()
-        });
-        let others = if is_java_rank {
-            Vec::from_iter(self.memory.javas.clone())
-        } else {
-            self.table.all()
-        };
+        let described =
+            self.select(|it| holders.contains(&it.id.pid) || it.live_thread != it.id.pid);
         let threads = described.iter().map(|process| process.live_thread);
-        threads.chain(others.into_iter().rev()).collect()
+        threads.chain(self.table.all().into_iter().rev()).collect()
     }
 
     /// Adds those of the suspects that hold one of the `wanted` sockets.

@@ -521,3 +521,23 @@ fn the_tree_has_the_helpers_of_a_start_script_that_declares_the_port() {
         check(&host, "--tree 8080", expected);
     }
 }
+
+#[test]
+fn a_java_job_that_inherited_the_listener_does_not_pass_for_the_service() {
+    let mut host = Host::new();
+    host.add(10, 1, "SERVER_PORT=8080 ; php|-S|:8080")
+        .listen(10);
+    host.add(11, 10, "SERVER_PORT=8080 ; java|Job")
+        .share(10, 11);
+    check(&host, "8080", "10 11<10");
+    check(
+        host.add(11, 1, "SERVER_PORT=8080 ; java|Job"),
+        "8080",
+        "10 11",
+    );
+    check(
+        host.add(10, 1, "php|--server.port=8080"),
+        "8080",
+        "10 11:Undeclared",
+    );
+}

@@ -52,6 +52,8 @@ struct Fact {
     program: &'static str,
     evidence: Evidence,
     listens: bool,
+    /// The process that opened its listener.
+    opener: i32,
     is_foreign: bool,
 }
 
@@ -61,17 +63,24 @@ fn random_host(random: &mut fastrand::Rng) -> (Host, BTreeMap<i32, Fact>) {
     let mut facts = BTreeMap::new();
     for pid in 3..random.i32(4..20) {
         let (line, program, evidence) = random.choice(LINES).unwrap();
+        let openers = facts.iter().filter(|(_, fact): &(_, &Fact)| fact.listens);
+        let shared = random
+            .choice(Vec::from_iter(openers.map(|(_, fact)| fact.opener)))
+            .filter(|_| random.u8(..8) == 0);
         let fact = Fact {
+            opener: shared.unwrap_or(pid),
             parent: random.i32(1..pid),
             program,
             evidence,
-            listens: random.u8(..6) == 0,
+            listens: shared.is_some() || random.u8(..6) == 0,
             is_foreign: random.u8(..8) == 0,
         };
         host.add_with(pid, fact.parent, line, |process| {
             process.in_other_network = fact.is_foreign
         });
-        if fact.listens {
+        if let Some(opener) = shared {
+            host.share(opener, pid);
+        } else if fact.listens {
             host.listen(pid);
         }
         facts.insert(pid, fact);
@@ -83,6 +92,16 @@ fn above(facts: &BTreeMap<i32, Fact>, pid: i32) -> impl Iterator<Item = i32> {
     std::iter::successors(Some(pid), |pid| Some(facts.get(pid)?.parent))
         .skip(1)
         .filter(|&pid| pid > 2)
+}
+
+/// Whether it has its listener in common with a declarer, or a declarer's descendant.
+fn shares_with_declarer(facts: &BTreeMap<i32, Fact>, pid: i32) -> bool {
+    let declares = |pid: i32| facts[&pid].evidence == Evidence::Declares;
+    facts.iter().any(|(&other, fact)| {
+        other != pid
+            && fact.opener == facts[&pid].opener
+            && (declares(other) || above(facts, other).any(declares))
+    })
 }
 
 fn may_be_root(facts: &BTreeMap<i32, Fact>, pid: i32, any: bool) -> bool {
@@ -123,12 +142,19 @@ fn every_target_has_evidence_or_a_root_and_every_plain_service_is_a_target() {
             "seed {seed}"
         );
         for (&pid, fact) in &facts {
-            let context = format!("seed {seed}, PID {pid}: {}", brief(&plan));
+            let context = format!("seed {seed}, PID {pid}: {}\n{facts:?}", brief(&plan));
             let is_barred = fact.program == "docker-proxy"
                 || (!fact.listens && (fact.is_foreign || fact.program == "deploy.sh"));
             let Some(target) = plan.target(identity(pid)) else {
                 assert!(
-                    is_barred || !fact.listens || (!any && fact.evidence == Evidence::None),
+                    is_barred
+                        || !fact.listens
+                        || (!any
+                            && match fact.evidence {
+                                Evidence::Declares => false,
+                                Evidence::Hint => shares_with_declarer(&facts, pid),
+                                Evidence::None => true,
+                            }),
                     "{context}"
                 );
                 continue;
@@ -143,7 +169,7 @@ fn every_target_has_evidence_or_a_root_and_every_plain_service_is_a_target() {
                 roots += 1;
             } else {
                 let is_start_script = |script| {
-                    facts[&script].program == "start.sh"
+                    facts[&script].program.ends_with(".sh")
                         && above(&facts, root).any(|parent| parent == script)
                 };
                 let belongs = tree

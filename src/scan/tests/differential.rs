@@ -1,4 +1,5 @@
-//! On random hosts, the plan from the scan is the plan from a snapshot that holds everything.
+//! On random hosts, the plan from the scan is the plan from a snapshot that holds everything: every
+//! process, and every holder of each socket. Children inherit sockets, and outlive their parents.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -63,6 +64,7 @@ const LINES: &[(&str, Option<&str>)] = &[
     ("/opt/my apps/current", Some("/opt/orders")),
     ("node|app.js|--server.port|#", None),
     ("SERVER_PORT=# ; node|app.js", None),
+    ("SERVER_PORT=# ; php|-S|:#", None),
     ("node|app.js", None),
     ("orders", None),
     ("bash|start.sh|--server.port=#", None),
@@ -111,6 +113,13 @@ fn start_process(kernel: &mut Kernel, pid: i32, random: &mut Rng) {
     (task.is_hidden, task.is_foreign) = (random.u8(..20) == 0, random.u8(..20) == 0);
     if random.bool() {
         task.sockets = inherited.sockets;
+        // A job has its parent's variables too, and may detach itself.
+        if let Some((variables, _)) = inherited.line.split_once(" ; ")
+            && !task.line.contains(" ; ")
+        {
+            task.line = format!("{variables} ; {}", task.line);
+        }
+        task.parent = if random.u8(..3) == 0 { 1 } else { parent };
     }
     let port = random.choice(PORTS).unwrap();
     match random.u8(..12) {
@@ -205,11 +214,12 @@ fn decisions(plan: &Plan, is_waiting: bool, unnamed: &BTreeSet<Pid>) -> Vec<Stri
     let spared = plan
         .spared
         .values()
-        .filter(|spared| !unnamed.contains(&spared.process.id.pid));
+        .filter(|spared| spared.is_refused || !unnamed.contains(&spared.process.id.pid));
     let spared = spared.map(|spared| format!("{} {:?}", spared.process, spared.reason));
     let holdings = plan.holdings.iter().map(|holding| {
-        let holders = Vec::from_iter(holding.holders.iter().map(|holder| holder.id.pid.as_raw()));
-        format!("socket {} of {holders:?}", holding.socket.id)
+        let holders = holding.holders.iter().map(|holder| holder.id.pid);
+        let named = Vec::from_iter(holders.filter(|pid| !unnamed.contains(pid)));
+        format!("socket {} of {named:?}", holding.socket.id)
     });
     let possible = plan.possible_services.iter().filter(|_| is_waiting);
     let possible = possible.map(|service| format!("{} {:?}", service.process, service.phase));
@@ -275,7 +285,13 @@ fn compare(seed: u64, arguments: &str) -> usize {
         let is_waiting = stops[1].iter().any(|plan| plan.holdings.is_empty());
         // Only -v names every client that is spared.
         let clients = snapshots[1].clients.iter().filter(|_| !all_clients);
-        let unnamed = clients.map(|&(_, pid)| pid).collect();
+        let mut unnamed = BTreeSet::from_iter(clients.map(|&(_, pid)| pid));
+        // Nor need it name one that merely shares a socket, if it has found another holder of that.
+        let [found, all] = snapshots.each_ref().map(|snapshot| &snapshot.holdings);
+        let shared = all
+            .difference(found)
+            .filter(|(socket, _)| found.iter().any(|it| it.0 == *socket));
+        unnamed.extend(shared.map(|&(_, pid)| pid).filter(|_| !query.any));
         let [scanned, whole] = [0, 1].map(|index| {
             let mut lines = Vec::from_iter(
                 fresh[index]

@@ -59,6 +59,12 @@ const BUILD_DAEMONS: &[&str] = &[
     "org.mvndaemon.mvnd.daemon.Server",
 ];
 
+/// The threads that a JVM has only while it shuts down, by the 15 bytes that the kernel keeps.
+#[rustfmt::skip]
+const SHUTDOWN_THREADS: &[&str] = &[
+    "SIGTERM handler", "SIGINT handler", "SIGHUP handler", "SpringApplicati", "SpringContextSh",
+];
+
 /// A program that runs other programs, or holds ports for them.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Manager {
@@ -113,4 +119,11 @@ pub fn is_multiplexer(command: &Command) -> bool {
 /// Whether it is the daemon of Gradle, Kotlin or mvnd.
 pub fn is_build_daemon(command: &Command) -> bool {
     command.runs_jvm() && command.is_one_of(BUILD_DAEMONS)
+}
+
+/// Whether a JVM with threads of these names is running its shutdown hooks.
+pub fn is_shutting_down(threads: &[String]) -> bool {
+    threads
+        .iter()
+        .any(|name| SHUTDOWN_THREADS.contains(&name.as_str()))
 }

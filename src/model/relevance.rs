@@ -30,6 +30,20 @@ impl Query {
         self.picks(process) || self.is_claimed_by(&process.command, process.claim)
     }
 
+    /// Whether it may be a service that is starting or closing on a port that is `wanted`.
+    pub fn may_be_starting(&self, process: &Process, wanted: impl Fn(u16) -> bool) -> bool {
+        let command = &process.command;
+        let has_hint = if self.picks_program() {
+            self.picks(process)
+        } else {
+            command.runs_jvm() && process.hinted_port().is_some_and(&wanted)
+        };
+        // The app that Maven starts may have the name, which Maven itself need not have.
+        (has_hint || claim::carried_ports(command).any(wanted))
+            && process.declared_port().is_none()
+            && !programs::is_build_daemon(command)
+    }
+
     fn is_claimed_by(&self, command: &Command, claim: Option<Claim>) -> bool {
         claim.is_some_and(|claim| self.covers(claim.port))
             || claim::carried_ports(command).any(|port| self.covers(port))

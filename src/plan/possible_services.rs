@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::Match;
 use super::evidence::Evidence;
 use super::matches::own_evidence;
-use crate::model::{Process, Stat, claim, programs};
+use crate::model::{Process, Selector, Stat, programs};
 
 /// How long a fork takes to become the program that it was forked for.
 const FORK_TIME: Duration = Duration::from_millis(100);
@@ -56,7 +56,11 @@ pub fn find(evidence: &Evidence<'_>) -> Vec<PossibleService> {
 
 /// The phase, and the age at which it is over.
 fn phase_of(evidence: &Evidence<'_>, process: &Process) -> Option<(Phase, Duration)> {
-    if is_possible_service(evidence, process) {
+    let is_on_port = |port| evidence.selector == Selector::Port(port);
+    if evidence.selector != Selector::Program
+        && evidence.query.may_be_starting(process, is_on_port)
+        && evidence.exclusion(process).is_none()
+    {
         if evidence.has_hint(process) && evidence.snapshot.shutting_down.contains(&process.id.pid) {
             return Some((Phase::Closing, Duration::MAX));
         }
@@ -69,22 +73,6 @@ fn phase_of(evidence: &Evidence<'_>, process: &Process) -> Option<(Phase, Durati
     };
     (process.stat.uptime < age && is_from_calling_script(evidence, process))
         .then_some((Phase::Forked, age))
-}
-
-fn is_possible_service(evidence: &Evidence<'_>, process: &Process) -> bool {
-    let Some(port) = evidence.selector.port() else {
-        return false;
-    };
-    let command = &process.command;
-    let is_jvm = command.runs_jvm();
-    let has_hint = evidence.has_hint(process)
-        && (evidence.query.picks(process) || (is_jvm && !evidence.query.picks_program()));
-    // The app that such a JVM starts may have the name, which the JVM itself need not have.
-    let carries = process.declared_port().is_none()
-        && claim::carried_ports(command).any(|carried| carried == port);
-    (has_hint || carries)
-        && !programs::is_build_daemon(command)
-        && evidence.exclusion(process).is_none()
 }
 
 fn listens_elsewhere(evidence: &Evidence<'_>, process: &Process) -> bool {

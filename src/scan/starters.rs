@@ -6,18 +6,10 @@ use anyhow::Result;
 
 use super::reader::Part;
 use super::{Look, sys};
-use crate::model::Stat;
+use crate::model::{Stat, programs};
 
 /// A script may have thousands of children, and only the last few can be young.
 const YOUNGEST_CHILDREN: usize = 32;
-/// The threads that a JVM has only while it shuts down, by the 15 bytes that the kernel keeps.
-const SHUTDOWN_THREADS: &[&str] = &[
-    "SIGTERM handler",
-    "SIGINT handler",
-    "SIGHUP handler",
-    "SpringApplicati",
-    "SpringContextSh",
-];
 
 impl Look<'_> {
     /// Adds what shows whether a process is one, unless every port had a listener.
@@ -30,21 +22,16 @@ impl Look<'_> {
         if !self.memory.lacked_listener {
             return Ok(());
         }
-        let starters = self.select(|process| {
-            self.query.has_evidence(process)
-                && process.declared_port().is_none()
-                && (process.command.runs_jvm() || self.query.picks(process))
+        let starters = self.select(|it| {
+            self.query
+                .may_be_starting(it, |port| self.query.covers(port))
         });
         self.check(&starters)?;
         self.add_other_listeners(&starters)?;
 
         let pids = starters.iter().map(|starter| starter.id.pid);
         let closing = self.reader.read_each(Part::Records, pids, |pid, _| {
-            let is_shutdown_thread = |name: &String| SHUTDOWN_THREADS.contains(&name.as_str());
-            sys::thread_names(pid)
-                .iter()
-                .any(is_shutdown_thread)
-                .then_some(pid)
+            programs::is_shutting_down(&sys::thread_names(pid)).then_some(pid)
         })?;
         self.snapshot.shutting_down.extend(closing);
         Ok(())

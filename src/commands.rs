@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use crate::cli::{Job, Settings, Verbosity};
 use crate::model::{Policy, Polite, Query, Snapshot};
-use crate::plan::{Phase, Plan, Target};
+use crate::plan::{Evidence, Phase, Plan, Target};
 use crate::report::{Emit, Event, Failure, PortReport, Report, Requests, TickRate};
 use crate::scan::{Extras, Scanner};
 use crate::stop::Stop;
@@ -72,7 +72,8 @@ impl Run<'_> {
         let stopping = Plan::target_ids(&plans);
         for mut plan in plans {
             (self.emit)(Event::Planned(plan.clone()));
-            let failures = obstacles::predicted_failures(&plan, &snapshot, &stopping);
+            let evidence = Evidence::new(&snapshot, &self.settings.query, plan.selector);
+            let failures = obstacles::predicted_failures(&plan, &evidence, &stopping);
             let closing = plan
                 .possible_services
                 .extract_if(.., |possible| possible.phase == Phase::Closing)

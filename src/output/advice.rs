@@ -73,6 +73,15 @@ pub fn gstop_for(settings: &Settings, process: &Process) -> String {
     })
 }
 
+/// The narrowest command for a listener that does not declare the port. `--any` stops whoever is there.
+pub fn gstop_for_listener(settings: &Settings, selector: Selector, process: &Process) -> String {
+    let name = Name::of_undeclared_jvm(process);
+    gstop_with(settings, selector, process, |query| {
+        query.any = name.is_none();
+        query.name = name.or(query.name.take());
+    })
+}
+
 /// The same command for the install that a process runs from.
 pub fn gstop_for_install(settings: &Settings, process: &Process) -> String {
     let path = || {

@@ -1,13 +1,15 @@
 //! Why a port is not stopped. Each message names the process and the next step.
 
-use super::advice::{gstop, gstop_for, gstop_for_install, gstop_with, stop_restarter, sudo_for};
+use super::advice::{
+    gstop, gstop_for, gstop_for_install, gstop_for_listener, stop_restarter, sudo_for,
+};
 use super::words::{reason, restarter, span, why_spared};
 use crate::cli::Settings;
-use crate::model::programs::Manager;
+use crate::model::programs::{self, Manager};
 use crate::model::{
-    Distrust, INIT, KILL_WAIT, Polite, Process, Restarter, Selector, Socket, SocketState, User,
+    Distrust, INIT, KILL_WAIT, Polite, Process, Restarter, Selector, Socket, SocketState,
 };
-use crate::plan::{Reason, Spared};
+use crate::plan::{Holding, Reason, Spared};
 use crate::report::{Failure, Remedy};
 
 /// The wording of the failures of one selector.
@@ -70,11 +72,7 @@ impl Failures<'_> {
                 socket,
                 remedy,
             } => format!("{holder} {}{}", holds(socket), self.remedy(remedy, holder)),
-            Failure::HeldByUnknown {
-                socket,
-                owner,
-                is_root,
-            } => self.held_by_unknown(socket, owner.as_ref(), *is_root),
+            Failure::HeldByUnknown { holding, is_root } => self.held_by_unknown(holding, *is_root),
         }
     }
 
@@ -127,8 +125,9 @@ impl Failures<'_> {
         format!("the service came back as {process}, started by {parent}; {next}")
     }
 
-    fn held_by_unknown(&self, socket: &Socket, owner: Option<&User>, is_root: bool) -> String {
-        let owner = owner.map_or("another user".to_owned(), |owner| {
+    fn held_by_unknown(&self, holding: &Holding, is_root: bool) -> String {
+        let Holding { socket, owner, .. } = holding;
+        let owner = owner.as_ref().map_or("another user".to_owned(), |owner| {
             format!("user {}", owner.name)
         });
         let next = if is_root {
@@ -146,42 +145,26 @@ impl Failures<'_> {
 
     /// The rest of a sentence that has named the holder and its socket.
     fn remedy(&self, remedy: &Remedy, holder: &Process) -> String {
-        const UNDECLARED: &str = ", but was not started with --server.port";
-        const SPARED: &str = ", and gstop leaves it alone because";
-        match remedy {
-            Remedy::Name(name) => {
-                let command = gstop_with(self.settings, self.selector, holder, |query| {
-                    query.name = Some(name.clone())
-                });
-                format!(
-                    "{UNDECLARED}; stop it with `{command}`, \
-                     or use --any to stop whoever is there"
-                )
+        let reason = match remedy {
+            Remedy::Pick => {
+                let command = gstop_for_listener(self.settings, self.selector, holder);
+                return format!(
+                    ", but was not started with --server.port; stop it with `{command}`"
+                );
             }
-            Remedy::Any => {
-                let command = gstop_with(self.settings, self.selector, holder, |query| {
-                    query.any = true
-                });
-                format!("{UNDECLARED}; stop it with `{command}`")
-            }
-            Remedy::Supervisor(supervisor) => format!(": {}", self.supervised(supervisor)),
-            Remedy::Manager(kind) => format!(
-                "{SPARED} {}; {}",
-                reason(Reason::Manager),
-                self.how_to_find(*kind)
-            ),
-            Remedy::ByHand(Reason::OtherName) => format!(
-                "{SPARED} {}; if it should stop, run `{}`",
-                why_spared(Reason::OtherName, holder, self.settings),
-                gstop_for(self.settings, holder)
-            ),
-            Remedy::ByHand(why) => format!(
-                "{SPARED} {}; if it should stop, run `{}kill {}`",
-                reason(*why),
-                sudo_for(holder),
-                holder.id.pid
-            ),
-        }
+            Remedy::Supervisor(supervisor) => return format!(": {}", self.supervised(supervisor)),
+            Remedy::ByHand(reason) => *reason,
+        };
+        let command = match reason {
+            Reason::OtherName => gstop_for(self.settings, holder),
+            _ => format!("{}kill {}", sudo_for(holder), holder.id.pid),
+        };
+        let next = match reason {
+            Reason::Manager => self.how_to_find(programs::manager(&holder.command)),
+            _ => format!("if it should stop, run `{command}`"),
+        };
+        let why = why_spared(reason, holder, self.settings);
+        format!(", and gstop leaves it alone because {why}; {next}")
     }
 
     /// A supervisor signals only its own child, and so may leave a wrapped JVM behind.

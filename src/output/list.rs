@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use console::{Alignment, measure_text_width, pad_str};
 
-use super::advice::{gstop_for, gstop_for_install, gstop_with, stop_restarter};
+use super::advice::{gstop_for, gstop_for_install, gstop_for_listener, gstop_with, stop_restarter};
 use super::words;
 use crate::cli::Settings;
-use crate::model::{Name, Process, Selector, User};
+use crate::model::{Process, Selector, User};
 use crate::plan::{Match, Plan, Reason, Spared, Target};
 use crate::report::Report;
 
@@ -79,17 +79,11 @@ fn rows(plan: &Plan, settings: &Settings) -> Vec<Row> {
 
 /// The narrowest command that stops it.
 fn command_for_root(root: &Target, selector: Selector, settings: &Settings) -> String {
-    if selector == Selector::Program {
-        return gstop_for(settings, &root.process);
+    match (selector, root.matched_by) {
+        (Selector::Program, _) => gstop_for(settings, &root.process),
+        (_, Match::Listener) => gstop_for_listener(settings, selector, &root.process),
+        _ => gstop_with(settings, selector, &root.process, |query| query.any = false),
     }
-    gstop_with(settings, selector, &root.process, |query| {
-        query.any = root.matched_by == Match::Listener;
-        if query.any
-            && let Some(name) = Name::of_undeclared_jvm(&root.process)
-        {
-            (query.name, query.any) = (Some(name), false);
-        }
-    })
 }
 
 /// `None` if it has no row.

@@ -4,7 +4,7 @@ use std::time::Duration;
 use super::line::Line;
 use super::{advice, events, json, list, requests, summary, words};
 use crate::model::{Restarter, Selector, StopCommand};
-use crate::plan::Reason;
+use crate::plan::{Evidence, Reason};
 use crate::report::{Diagnosis, Event, Fate, Finding, PortReport, Report, Requests};
 use crate::testing::{Host, PORT, command_of, identity, lines_with_a_secret, settings, user};
 use crate::verify::obstacles;
@@ -30,7 +30,8 @@ fn no_output_holds_the_value_of_an_option() {
         .listen(10);
         let plan = crate::plan::Plan::new(&host.snapshot, &settings.query, Selector::Port(PORT));
         let mut lines = events::lines(&Event::Planned(plan.clone()), settings);
-        let failures = obstacles::predicted_failures(&plan, &host.snapshot, &[].into());
+        let evidence = Evidence::new(&host.snapshot, &settings.query, plan.selector);
+        let failures = obstacles::predicted_failures(&plan, &evidence, &[].into());
         let ports = vec![PortReport {
             failures,
             ..plan.into()

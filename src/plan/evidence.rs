@@ -101,11 +101,6 @@ impl<'a> Evidence<'a> {
         self.wrappers.contains(&process.id.pid)
     }
 
-    /// Whether a name or a PID was given, and this is another program.
-    pub fn is_other_program(&self, process: &Process) -> bool {
-        self.query.picks_program() && !self.query.picks(process)
-    }
-
     /// Whether it only shares the sockets of a process with better evidence, as a detached job does.
     pub fn is_heir(&self, process: &Process) -> bool {
         self.serves(process) && !self.owners.contains(&process.id.pid) && !self.query.any

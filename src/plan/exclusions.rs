@@ -52,6 +52,13 @@ impl<'a> Evidence<'a> {
         }
     }
 
+    /// The reason for which it cannot be a root, whatever its evidence.
+    pub fn reason_to_spare(&self, process: &Process) -> Option<Reason> {
+        let is_other_program = self.query.picks_program() && !self.query.picks(process);
+        self.exclusion(process)
+            .or(is_other_program.then_some(Reason::OtherName))
+    }
+
     /// Whether it is gstop, an ancestor, another run of an ancestor's script, or in the pipeline.
     pub fn is_caller(&self, process: &Process) -> bool {
         if process.id.pid == self.snapshot.own_pid {

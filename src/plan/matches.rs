@@ -46,11 +46,19 @@ impl<'a> Verdicts<'a> {
         self.0.get(&process.id.pid)?.1.ok()
     }
 
-    /// The processes that match.
-    pub fn matches(&self) -> impl Iterator<Item = (&'a Arc<Process>, Match)> {
-        self.0
+    /// The matches, but for those below a match that serves the port or runs the same program.
+    pub fn roots(&self, evidence: &Evidence<'a>) -> Vec<(&'a Arc<Process>, Match)> {
+        let is_root = |process: &Process| {
+            let mut above = evidence
+                .lineage(process)
+                .filter(|it| self.match_of(it).is_some());
+            !above.any(|it| evidence.serves(it) || evidence.snapshot.same_program(it, process))
+        };
+        let matches = self
+            .0
             .values()
-            .filter_map(|&(process, verdict)| Some((process, verdict.ok()?)))
+            .filter_map(|&(process, verdict)| Some((process, verdict.ok()?)));
+        matches.filter(|(process, _)| is_root(process)).collect()
     }
 
     /// The processes that bear on the port and do not match.
@@ -76,11 +84,7 @@ fn judge(evidence: &Evidence<'_>, process: &Process) -> Option<Result<Match, Rea
     } else {
         return None;
     };
-    Some(match evidence.exclusion(process) {
-        Some(reason) => Err(reason),
-        None if evidence.is_other_program(process) => Err(Reason::OtherName),
-        None => verdict,
-    })
+    Some(evidence.reason_to_spare(process).map_or(verdict, Err))
 }
 
 fn judge_by_pid(query: &Query, process: &Process) -> Result<Match, Reason> {

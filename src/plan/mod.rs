@@ -20,11 +20,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::{Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 
-use evidence::Evidence;
-pub use evidence::Holding;
+pub use evidence::{Evidence, Holding};
 pub use exclusions::Reason;
-pub use matches::Match;
-use matches::Verdicts;
+pub use matches::{Match, Verdicts};
 pub use possible_services::{Phase, PossibleService};
 use services::Services;
 pub use services::{Role, Target};

@@ -81,13 +81,11 @@ impl Services {
     /// Finds the roots among the matches, and the members of each.
     pub fn new(evidence: &Evidence<'_>, verdicts: &Verdicts<'_>) -> Self {
         let mut services = Self::default();
-        for (process, matched_by) in verdicts.matches() {
-            if is_root(evidence, verdicts, process) {
-                let process = denied_master(evidence, process).unwrap_or(process);
-                services.admit(evidence, process, matched_by, Role::Root);
-                let ancestors = evidence.snapshot.ancestors(process);
-                services.above.extend(ancestors.map(|ancestor| ancestor.id));
-            }
+        for (process, matched_by) in verdicts.roots(evidence) {
+            let process = denied_master(evidence, process).unwrap_or(process);
+            services.admit(evidence, process, matched_by, Role::Root);
+            let ancestors = evidence.snapshot.ancestors(process);
+            services.above.extend(ancestors.map(|ancestor| ancestor.id));
         }
         if evidence.query.tree {
             for root in services.root_processes() {
@@ -337,15 +335,6 @@ impl Services {
             .find(|target| target.process.shares_image_with(process))
             .map(Target::role_below)
     }
-}
-
-/// A match is a root unless it descends from a match that serves the port or runs the same program.
-fn is_root(evidence: &Evidence<'_>, verdicts: &Verdicts<'_>, process: &Process) -> bool {
-    let mut matches_above = evidence
-        .lineage(process)
-        .filter(|above| verdicts.match_of(above).is_some());
-    !matches_above
-        .any(|above| evidence.serves(above) || evidence.snapshot.same_program(above, process))
 }
 
 /// A worker's master, if gstop may not signal that. It would only replace the worker.

@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use super::Remedy;
-use crate::model::{Process, Restarter, Socket, User};
-use crate::plan::Spared;
+use crate::model::{Process, Restarter, Socket};
+use crate::plan::{Holding, Reason, Spared};
 
 /// One cause of exit status 3.
 #[derive(Clone, Debug)]
@@ -33,8 +32,18 @@ pub enum Failure {
         remedy: Remedy,
     },
     HeldByUnknown {
-        socket: Socket,
-        owner: Option<User>,
+        holding: Holding,
         is_root: bool,
     },
+}
+
+/// How to free a port from a holder that gstop has left alone.
+#[derive(Clone, Debug)]
+pub enum Remedy {
+    /// Run gstop again, and pick it.
+    Pick,
+    /// It runs under a supervisor, which may undo a stop.
+    Supervisor(Restarter),
+    /// No flag makes gstop signal it.
+    ByHand(Reason),
 }

@@ -1,6 +1,5 @@
 //! What a run has to tell, as data. `output` words it.
 
-mod advice;
 mod diagnosis;
 mod event;
 mod failure;
@@ -9,10 +8,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use advice::Remedy;
 pub use diagnosis::{Activity, Culprit, Diagnosis, Finding, Hang, Hook, Stack};
 pub use event::{Emit, Event, Hold, Notice, Step, TickRate, Traffic, Wait};
-pub use failure::Failure;
+pub use failure::{Failure, Remedy};
 use nix::sys::signal::Signal;
 
 use crate::model::{Identity, Process};

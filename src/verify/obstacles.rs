@@ -4,10 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::restarters;
-use crate::model::{
-    Identity, Name, Process, Query, Selector, Snapshot, Socket, SocketState, overlaps, programs,
-};
-use crate::plan::{Holding, Plan, Reason, Role, supervisors};
+use crate::model::{Identity, Process, Query, Selector, Snapshot, Socket, SocketState, overlaps};
+use crate::plan::{Evidence, Holding, Plan, Reason, Role, Verdicts, supervisors};
 use crate::report::{Failure, Fate, PortReport, Remedy};
 
 /// The targets that a stop has left alive.
@@ -38,58 +36,54 @@ pub fn refusals(plan: &Plan) -> impl Iterator<Item = Failure> {
 /// What would be in the way even if every process in `stopping` exited.
 pub fn predicted_failures(
     plan: &Plan,
-    snapshot: &Snapshot,
+    evidence: &Evidence<'_>,
     stopping: &BTreeSet<Identity>,
 ) -> Vec<Failure> {
     let denied = plan.roots().filter(|root| !root.process.may_be_signalled);
-    let denied = denied
-        .map(|root| Failure::Denied(Arc::clone(&root.process)))
-        .chain(refusals(plan))
-        .collect::<Vec<_>>();
-    if !denied.is_empty() {
-        return denied;
+    let denied = denied.map(|root| Failure::Denied(Arc::clone(&root.process)));
+    let failures = Vec::from_iter(denied.chain(refusals(plan)));
+    if failures.is_empty() {
+        sockets_in_the_way(plan, evidence, stopping)
+    } else {
+        failures
     }
-    sockets_in_the_way(plan, plan, snapshot, stopping)
 }
 
-/// What is in the way at a look after the stop.
+/// What is in the way after the stop: a new instance of the service, or else a socket on its port.
 pub fn after_stop(plan: &Plan, later: &Snapshot, query: &Query) -> Vec<Failure> {
-    let mut on_own_evidence = Query {
+    // A new instance has another PID, and only evidence of its own shows that it is one.
+    let query = Query {
         any: false,
-        tree: false,
+        pid: query.pid.clone().filter(|_| query.is_portless()),
         ..query.clone()
     };
-    if plan.selector != Selector::Program {
-        // What comes back has another PID.
-        on_own_evidence.pid = None;
+    let now = Evidence::new(later, &query, plan.selector);
+    let mut services = Verdicts::new(&now).roots(&now);
+    services.retain(|(process, _)| is_new_instance(plan, &now, process));
+    if services.is_empty() {
+        return sockets_in_the_way(plan, &now, &BTreeSet::new());
     }
-    let now = Plan::new(later, &on_own_evidence, plan.selector);
-    let roots = now.roots().map(|root| (&root.process, root.listens()));
-    let refused = now
-        .refused()
-        .map(|spared| (&spared.process, spared.listens));
-    let returned = roots.chain(refused).filter(|(process, listens)| {
-        !is_other_program(plan, process)
-            && (*listens
-                || !(was_spared(plan, later, process) || is_left_over(plan, &now, process)))
-    });
-    let returned =
-        Vec::from_iter(returned.map(|(process, _)| came_back(plan, later, process, false)));
-    if !returned.is_empty() {
-        return returned;
-    }
-    sockets_in_the_way(plan, &now, later, &BTreeSet::new())
+    Vec::from_iter(
+        services
+            .iter()
+            .map(|(process, _)| came_back(plan, later, process, false)),
+    )
 }
 
-/// Whether it is older than a stopped root, and has only a connection left on the port.
-fn is_left_over(plan: &Plan, now: &Plan, process: &Process) -> bool {
-    let mut connections = now
-        .holdings
-        .iter()
-        .filter(|holding| holding.socket.state == SocketState::Established);
-    plan.roots()
-        .any(|root| process.id.started <= root.process.id.started)
-        && connections.any(|holding| holding.holders.iter().any(|holder| holder.id == process.id))
+/// Whether a process that now looks like the service has taken the place of the one in `plan`.
+fn is_new_instance(plan: &Plan, now: &Evidence<'_>, process: &Process) -> bool {
+    let is_older = plan
+        .roots()
+        .any(|root| process.id.started <= root.process.id.started);
+    let is_connected = |socket: &Socket| socket.state == SocketState::Established;
+    let is_draining_copy = is_older && now.snapshot.sockets_of(process).any(is_connected);
+    let stood_beside_it = plan.spared.values().any(|spared| {
+        // A wrapper's subshells are new processes.
+        (spared.process.id == process.id || spared.reason == Reason::Wrapper)
+            && now.snapshot.same_program(&spared.process, process)
+    });
+    !is_other_program(plan, process)
+        && (now.listens(process) || !(is_draining_copy || stood_beside_it))
 }
 
 fn is_copy(plan: &Plan, process: &Process) -> bool {
@@ -102,45 +96,38 @@ fn is_other_program(plan: &Plan, process: &Process) -> bool {
     spared.is_some_and(|spared| spared.reason == Reason::OtherName)
 }
 
-/// With the service gone, what was spared for standing beside it looks like the service.
-fn was_spared(plan: &Plan, later: &Snapshot, process: &Process) -> bool {
-    plan.spared.values().any(|spared| {
-        let has_subshells = spared.reason == Reason::Wrapper;
-        (spared.process.id == process.id || has_subshells)
-            && later.same_program(&spared.process, process)
-    })
-}
-
-/// One failure for each process that holds a socket of `now` where the service of `plan` was.
+/// One failure for each process that `now` holds a socket where the service of `plan` was.
 fn sockets_in_the_way(
     plan: &Plan,
-    now: &Plan,
-    snapshot: &Snapshot,
+    now: &Evidence<'_>,
     stopping: &BTreeSet<Identity>,
 ) -> Vec<Failure> {
     let mut named = BTreeSet::new();
-    let mut failures = Vec::new();
-    for holding in now
+    let is_in_the_way = |it: &&Holding| plan.selector != Selector::Program && blocks(it, plan);
+    let failures = now
         .holdings
         .iter()
-        .filter(|holding| plan.selector != Selector::Program && blocks(holding, plan))
-    {
-        // The oldest holder is the master of any others.
-        let staying = holding
-            .holders
-            .iter()
-            .filter(|holder| !stopping.contains(&holder.id));
-        let holder = staying.min_by_key(|holder| holder.id.started);
-        if (holder.is_some() || holding.holders.is_empty())
-            && named.insert(holder.map(|holder| holder.id))
-        {
-            failures.push(match holder {
-                Some(holder) => held(plan, now, snapshot, holder, &holding.socket),
-                None => held_by_unknown(snapshot, holding),
-            });
-        }
-    }
-    failures
+        .filter(is_in_the_way)
+        .filter_map(|holding| {
+            // The oldest holder is the master of any others.
+            let staying = holding
+                .holders
+                .iter()
+                .filter(|it| !stopping.contains(&it.id));
+            let holder = staying.min_by_key(|holder| holder.id.started);
+            let failure = match holder {
+                Some(holder) => held(plan, now, holder, &holding.socket),
+                None if holding.holders.is_empty() => Failure::HeldByUnknown {
+                    holding: holding.clone(),
+                    is_root: now.snapshot.own().is_some_and(|own| own.user.id.is_root()),
+                },
+                None => return None,
+            };
+            named
+                .insert(holder.map(|holder| holder.id))
+                .then_some(failure)
+        });
+    failures.collect()
 }
 
 /// Where the service's address is not known, any socket may be in its way.
@@ -159,58 +146,24 @@ fn blocks(holding: &Holding, plan: &Plan) -> bool {
             || holding.holders.iter().any(|holder| is_copy(plan, holder)))
 }
 
-fn held(
-    plan: &Plan,
-    now: &Plan,
-    snapshot: &Snapshot,
-    holder: &Arc<Process>,
-    socket: &Socket,
-) -> Failure {
+fn held(plan: &Plan, now: &Evidence<'_>, holder: &Arc<Process>, socket: &Socket) -> Failure {
+    let was_other = is_other_program(plan, holder).then_some(Reason::OtherName);
+    let reason = was_other.or(now.reason_to_spare(holder));
+    let supervisor = supervisors::supervisor(now.snapshot, holder);
     let is_new = plan.has_targets() && plan.holdings.iter().all(|old| old.socket.id != socket.id);
-    match remedy(
-        if is_other_program(plan, holder) {
-            plan
-        } else {
-            now
-        },
-        snapshot,
-        holder,
-    ) {
-        Remedy::Name(_) | Remedy::Any
-            if socket.state == SocketState::Established && is_copy(plan, holder) =>
-        {
-            Failure::OlderCopy(Arc::clone(holder))
+    let remedy = match (reason, supervisor) {
+        (Some(reason), _) => Remedy::ByHand(reason),
+        (None, None) if socket.state == SocketState::Established && is_copy(plan, holder) => {
+            return Failure::OlderCopy(Arc::clone(holder));
         }
-        Remedy::Name(_) | Remedy::Any | Remedy::Supervisor(_) if is_new => {
-            came_back(plan, snapshot, holder, true)
-        }
-        remedy => Failure::Held {
-            holder: Arc::clone(holder),
-            socket: socket.clone(),
-            remedy,
-        },
-    }
-}
-
-fn held_by_unknown(snapshot: &Snapshot, holding: &Holding) -> Failure {
-    let is_root = snapshot.own().is_some_and(|own| own.user.id.is_root());
-    Failure::HeldByUnknown {
-        socket: holding.socket.clone(),
-        owner: holding.owner.clone(),
-        is_root,
-    }
-}
-
-fn remedy(plan: &Plan, snapshot: &Snapshot, holder: &Arc<Process>) -> Remedy {
-    match plan.spared.get(&holder.id).map(|spared| spared.reason) {
-        Some(Reason::Manager) => Remedy::Manager(programs::manager(&holder.command)),
-        Some(Reason::Undeclared | Reason::Supervised) | None => {
-            match supervisors::supervisor(snapshot, holder) {
-                Some(supervisor) => Remedy::Supervisor(supervisor),
-                None => Name::of_undeclared_jvm(holder).map_or(Remedy::Any, Remedy::Name),
-            }
-        }
-        Some(reason) => Remedy::ByHand(reason),
+        _ if is_new => return came_back(plan, now.snapshot, holder, true),
+        (None, Some(supervisor)) => Remedy::Supervisor(supervisor),
+        (None, None) => Remedy::Pick,
+    };
+    Failure::Held {
+        holder: Arc::clone(holder),
+        socket: socket.clone(),
+        remedy,
     }
 }
 

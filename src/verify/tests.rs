@@ -3,8 +3,10 @@ use std::time::Duration;
 
 use super::last_look::outwait_closing_sockets;
 use super::{obstacles, restarters};
+use crate::model::Selector;
 use crate::model::SocketState::Listening;
-use crate::report::{Failure, Fate, PortReport, Remedy};
+use crate::plan::Evidence;
+use crate::report::{Failure, Fate, PortReport};
 use crate::testing::{GSTOP, Host, PORT, identity, settings, user};
 
 const APP: &str = "java|-jar|app.jar|--server.port=8080";
@@ -38,7 +40,11 @@ fn a_listener_is_in_the_way_only_where_it_overlaps() {
         }
         let predicted = obstacles::predicted_failures(
             &before.plan("8080"),
-            &before.snapshot,
+            &Evidence::new(
+                &before.snapshot,
+                &settings("8080").query,
+                Selector::Port(PORT),
+            ),
             &[identity(10)].into(),
         );
         for failures in [after_stop(&before, &after), predicted] {
@@ -99,39 +105,6 @@ fn the_script_to_end_is_the_loop_and_not_one_that_it_started_again() {
         panic!("{failures:?}")
     };
     assert_eq!(restarter.process.id, identity(10));
-}
-
-#[test]
-fn only_a_jvm_that_a_name_would_match_is_offered_one() {
-    for (line, name) in [
-        ("java|-jar|app.jar", Some("app.jar")),
-        ("java|-jar|app.jar|--server.port=1", None),
-        ("node|app.js", None),
-    ] {
-        let mut host = Host::new();
-        host.add(10, 1, line).listen(10);
-        match (&after_stop(&host, &host)[..], name) {
-            (
-                [
-                    Failure::Held {
-                        remedy: Remedy::Name(given),
-                        ..
-                    },
-                ],
-                Some(name),
-            ) => assert_eq!(given.to_string(), name),
-            (
-                [
-                    Failure::Held {
-                        remedy: Remedy::Any,
-                        ..
-                    },
-                ],
-                None,
-            ) => {}
-            (failures, _) => panic!("{line}: {failures:?}"),
-        }
-    }
 }
 
 #[test]

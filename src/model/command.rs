@@ -31,6 +31,8 @@ pub struct Command {
     /// The words with a NUL between them, and a rewritten title split up. They may hold secrets.
     line: String,
     pub(super) has_title: bool,
+    /// Whether a first word with spaces has arguments after it.
+    may_have_label: bool,
     /// The name that it was started by, or else that of its executable.
     pub program: String,
     pub kind: Kind,
@@ -46,11 +48,16 @@ impl Command {
         let text = text.trim_end_matches('\0');
         let text = without_busybox(text);
         let (first, rest) = text.split_at(text.find('\0').unwrap_or(text.len()));
-        let has_title = is_title(first);
-        let line = if has_title {
-            Vec::from_iter(first.split_ascii_whitespace()).join("\0") + rest
-        } else {
-            text.to_owned()
+        let may_have_label = is_title(first) && !rest.is_empty();
+        let is_java = executable
+            .as_ref()
+            .map_or(kernel_name == JAVA, |path| path.ends_with(JAVA));
+        // A JVM rewrites no title, so such a first word is a label, as `daemon --name` gives.
+        let has_title = is_title(first) && !(is_java && may_have_label);
+        let line = match (has_title, may_have_label) {
+            (true, _) => Vec::from_iter(first.split_ascii_whitespace()).join("\0") + rest,
+            (_, true) => first.split(' ').next().unwrap_or(first).to_owned() + rest,
+            _ => text.to_owned(),
         };
         let mut command = Self {
             program: program_name(executable.as_deref(), kernel_name, line.split('\0').next()),
@@ -58,6 +65,7 @@ impl Command {
             kernel_name: kernel_name.to_owned(),
             line,
             has_title,
+            may_have_label,
             kind: Kind::Native,
             script: None,
             embeds_jvm: false,
@@ -70,7 +78,7 @@ impl Command {
     ///
     /// A scan reads only the command line at first, and any name may stand for a JVM.
     pub fn could_pass(mut self, test: impl Fn(&Self) -> bool) -> bool {
-        if self.program == UNKNOWN || test(&self) {
+        if self.program == UNKNOWN || self.may_have_label || test(&self) {
             return true;
         }
         // Only its arguments mean something else to a JVM.
@@ -123,9 +131,10 @@ impl Command {
         self.kind == Kind::Jvm || self.embeds_jvm
     }
 
-    /// Whether its first word names `java`, which the command line alone shows.
+    /// Whether it is a JVM that its first word gives away, which is all that a scan reads at first.
     pub fn is_started_as_java(&self) -> bool {
         self.words().next().map(file_name) == Some(JAVA)
+            || (self.may_have_label && self.kind == Kind::Jvm)
     }
 
     /// The arguments that a JVM takes for itself; the rest are the application's.

@@ -60,6 +60,10 @@ const LINES: &[(&str, Option<&str>)] = &[
     ),
     ("shop|-Dserver.port=#|-jar|app.jar", Some("/jdk/java")),
     ("SERVER_PORT=# ; orders|--server.port|#", Some("libjvm")),
+    (
+        "orders: /jdk/java|-Dserver.port=#|-jar|app.jar",
+        Some("/jdk/java"),
+    ),
     ("SERVER_PORT=# ; orders|closing", Some("libjvm")),
     ("/opt/my apps/current", Some("/opt/orders")),
     ("node|app.js|--server.port|#", None),

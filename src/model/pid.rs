@@ -22,7 +22,7 @@ pub struct PidChoice {
 #[derive(Clone, Debug, Default)]
 pub struct PidFile {
     pub path: PathBuf,
-    /// Those of the file and, if the path is a link, of that too.
+    /// Those of the file and, if the path is a link, of that too, but for gstop's own user.
     pub owners: Vec<Uid>,
     pub is_world_writable: bool,
     /// The time since it was last written.
@@ -32,7 +32,7 @@ pub struct PidFile {
 /// Why a PID file may not be the process's own.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Distrust {
-    /// It belongs to neither root nor the process's user.
+    /// It belongs to none of root, gstop's user and the process's user.
     Owner,
     WorldWritable,
     /// The process started well after the file was written.

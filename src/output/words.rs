@@ -63,7 +63,7 @@ pub fn reason(reason: Reason) -> &'static str {
             "it started after the PID file was written, so it may have only the same PID"
         }
         Reason::UntrustedPidFile(Distrust::Owner) => {
-            "the PID file belongs to neither root nor the user of that process"
+            "the PID file belongs to neither root, you, nor the user of that process"
         }
         Reason::UntrustedPidFile(Distrust::WorldWritable) => "anyone may write to the PID file",
         Reason::Carrier => "its --server.port is meant for another program",

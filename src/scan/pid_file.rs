@@ -1,5 +1,6 @@
 //! Finds the process that `--pid` or `--pidfile` means.
 
+use std::env;
 use std::fs::{self, OpenOptions};
 use std::io::{self, Read};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
@@ -53,15 +54,28 @@ fn read(file: &mut PidFile) -> Result<Option<Pid>> {
         .open(&file.path)?;
     let metadata = opened.metadata()?;
     ensure!(metadata.len() <= MAX_SIZE, "it is too large for one");
-    file.owners = [entry.uid(), metadata.uid()].map(Uid::from_raw).into();
+    let owners = [entry.uid(), metadata.uid()].map(Uid::from_raw).into_iter();
+    file.owners = owners.filter(|&owner| !is_own_user(owner)).collect();
     file.is_world_writable = metadata.mode() & WRITABLE_BY_OTHERS != 0;
     file.age = metadata.modified()?.elapsed().unwrap_or_default();
 
     let mut bytes = Vec::new();
     opened.take(MAX_SIZE).read_to_end(&mut bytes)?;
     let text = String::from_utf8_lossy(&bytes);
-    let first = text.trim_start_matches('\u{feff}').trim().lines().next();
+    let text = text.trim_start_matches('\u{feff}').trim();
+    let pids = Option::<Vec<_>>::from_iter(text.split_whitespace().map(PidChoice::parse));
+    ensure!(
+        pids.is_none_or(|pids| pids.len() <= 1),
+        "it holds several PIDs; give the right one to --pid, and write the file with > in place of >>"
+    );
+    let first = text.lines().next();
     first
         .map(|line| PidChoice::parse(line).context("its first line is not a PID"))
         .transpose()
+}
+
+/// Whoever runs gstop, directly or through sudo, could as well give it the PID.
+fn is_own_user(user: Uid) -> bool {
+    let own = Uid::effective();
+    user == own || (own.is_root() && env::var("SUDO_UID") == Ok(user.to_string()))
 }

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::process::CommandExt;
 use std::time::{Duration, SystemTime};
 
 use crate::support::*;
@@ -194,7 +195,11 @@ fn a_bad_pid_file_signals_nothing_and_is_never_quoted() {
         (folder.write("zero", "0"), "not a PID"),
         (folder.write("all", "-1"), "not a PID"),
         (folder.write("text", "hunter2"), "not a PID"),
-        (folder.write("two", &format!("{pid} {pid}")), "not a PID"),
+        (folder.write("two", &format!("{pid} {pid}")), "several PIDs"),
+        (
+            folder.write("appended", &format!("4194303\n{pid}\n")),
+            "several PIDs",
+        ),
         (
             folder.write("wraps", &format!("{}", (1 << 32) + i64::from(pid))),
             "not a PID",
@@ -255,6 +260,26 @@ fn another_users_pid_file_or_link_cannot_aim_root_at_a_process() {
             .says("neither root");
     }
     service.assert_untouched();
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_deploy_users_pid_file_is_trusted_for_that_user_and_for_the_sudo_that_gstop_advises() {
+    let (folder, service) = (Folder::new(), standin(""));
+    let path = folder.write("app.pid", &service.pid().to_string());
+    std::os::unix::fs::chown(&path, Some(NOBODY), None).unwrap();
+    let mut as_nobody = command(&folder.copy(GSTOP, "gstop"), format!("--pidfile {path}"));
+    let advice = run(as_nobody.uid(NOBODY))
+        .exits(3)
+        .says("no permission")
+        .advice();
+    run(&mut bash(advice.replace("sudo", "SUDO_UID=7"))).exits(3);
+    service.assert_untouched();
+    run(&mut bash(
+        advice.replace("sudo", &format!("SUDO_UID={NOBODY}")),
+    ))
+    .exits(0);
+    service.assert_stopped_gracefully();
 }
 
 #[test]

@@ -14,7 +14,7 @@ use crate::sys::{ProcStat, Status};
 /// From sys/proc_info.h: the process has called `exec`.
 const PROC_FLAG_EXEC: u32 = 0x4000;
 
-/// How a process began. `None` once it has exited and, without root, for another user's.
+/// How a process began. `None` once it has exited; without root, `PermissionDenied` for another user's.
 pub fn stat(pid: Pid) -> io::Result<Option<ProcStat>> {
     Ok(bsd_info(pid)?.map(|info| {
         let started = info.pbi_start_tvsec * 1_000_000 + info.pbi_start_tvusec;
@@ -89,7 +89,7 @@ fn bsd_info(pid: Pid) -> io::Result<Option<proc_bsdinfo>> {
         return Ok((info.pbi_status != libc::SZOMB).then_some(info));
     }
     match Errno::last() {
-        Errno::ESRCH | Errno::EPERM => Ok(None),
+        Errno::ESRCH => Ok(None),
         error => Err(error.into()),
     }
 }

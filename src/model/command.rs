@@ -37,6 +37,8 @@ pub struct Command {
     pub program: String,
     pub kind: Kind,
     script: Option<Script>,
+    /// How many of the last words may each be the script, where an unknown option hides which.
+    unclear_words: usize,
     /// Whether it has loaded a JVM, as the launchers of jpackage and jsvc do.
     pub embeds_jvm: bool,
 }
@@ -68,6 +70,7 @@ impl Command {
             may_have_label,
             kind: Kind::Native,
             script: None,
+            unclear_words: 0,
             embeds_jvm: false,
         };
         command.find_script();
@@ -98,10 +101,11 @@ impl Command {
         let (kind, script) = match Language::of(&self.program) {
             Some(language) => (language.kind, language.script(&self.arguments())),
             None if self.program == JAVA => (Kind::Jvm, java::main_script(&self.arguments())),
-            None => (Kind::Native, None),
+            None => (Kind::Native, Err(0)),
         };
         self.kind = kind;
-        self.script = script.filter(|script| !script.text.contains("://"));
+        self.unclear_words = script.as_ref().err().copied().unwrap_or(0);
+        self.script = script.ok().filter(|script| !script.text.contains("://"));
         if let Some(script) = self.script.as_mut().filter(|_| self.has_title) {
             script.is_certain &= SCRIPT_ENDINGS.iter().any(|end| script.text.ends_with(end));
         }
@@ -163,6 +167,11 @@ impl Command {
             .as_ref()
             .filter(|script| script.is_certain)
             .map(Script::name)
+    }
+
+    /// The arguments that may be its script or jar, or else the value of an unknown option.
+    pub fn possible_scripts(&self) -> impl Iterator<Item = &str> {
+        self.line.rsplit('\0').take(self.unclear_words)
     }
 
     /// The one of its names by which gstop would pick it.

@@ -1,6 +1,6 @@
 //! The few variables of a process that gstop reads.
 
-/// A variable that bears on a port, or on how to reach a supervisor.
+/// A variable that bears on a port, on a folder, or on how to reach a supervisor.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Variable {
     ApplicationJson,
@@ -9,6 +9,8 @@ pub enum Variable {
     JdkJavaOptions,
     JavaToolOptions,
     ServerPort,
+    /// The working folder as the starting shell had it, links and all.
+    Pwd,
     Home,
     Pm2Home,
     /// In cluster mode, JSON that holds the app's number.
@@ -54,6 +56,7 @@ fn variable(name: &[u8]) -> Option<Variable> {
         b"_JAVA_OPTIONS" => Variable::JavaOptions,
         b"JDK_JAVA_OPTIONS" => Variable::JdkJavaOptions,
         b"JAVA_TOOL_OPTIONS" => Variable::JavaToolOptions,
+        b"PWD" => Variable::Pwd,
         b"HOME" => Variable::Home,
         b"PM2_HOME" => Variable::Pm2Home,
         b"pm2_env" => Variable::Pm2Settings,

@@ -179,8 +179,8 @@ impl Language {
             .find(|language| language.names.iter().any(is_family))
     }
 
-    /// The script or module that these arguments run.
-    pub fn script(&self, arguments: &[&str]) -> Option<Script> {
+    /// The script or module that these arguments run, or else how many of the last ones may be it.
+    pub fn script(&self, arguments: &[&str]) -> Result<Script, usize> {
         let mut rest = arguments.iter();
         let mut subcommands = self.subcommands;
         while let Some(argument) = rest.next() {
@@ -189,18 +189,20 @@ impl Language {
                 continue;
             }
             if !argument.starts_with(['-', '+']) {
-                return Some(script(argument, Form::File, true));
+                return Ok(script(argument, Form::File, true));
             }
             match self.step(argument) {
                 Step::Continue => {}
                 Step::SkipValue => _ = rest.next(),
-                Step::Names("") => return Some(script(rest.next()?, self.named_form, true)),
-                Step::Names(name) => return Some(script(name, self.named_form, true)),
-                Step::Inline => return None,
-                Step::Unknown => return only_operand(rest.as_slice()),
+                Step::Names("") => {
+                    return Ok(script(rest.next().ok_or(0_usize)?, self.named_form, true));
+                }
+                Step::Names(name) => return Ok(script(name, self.named_form, true)),
+                Step::Inline => break,
+                Step::Unknown => return only_operand(rest.as_slice()).ok_or(rest.len()),
             }
         }
-        None
+        Err(0)
     }
 
     fn step<'a>(&self, option: &'a str) -> Step<'a> {

@@ -36,14 +36,18 @@ pub fn options<'a, 'b>(arguments: &'a [&'b str]) -> &'a [&'b str] {
     &arguments[..count.min(arguments.len())]
 }
 
-/// The jar, source file or main class.
-pub fn main_script(arguments: &[&str]) -> Option<Script> {
-    let options = options(arguments);
-    let main = arguments.get(options.len())?;
+/// The jar, source file or main class, or else how many of the last arguments may be it.
+pub fn main_script(arguments: &[&str]) -> Result<Script, usize> {
+    let (options, rest) = arguments.split_at(options(arguments).len());
+    let script = rest.first().and_then(|main| script_of(main, options));
+    script.ok_or(rest.len())
+}
+
+fn script_of(main: &str, options: &[&str]) -> Option<Script> {
     let is_certain = main.starts_with(MODULE) || next_word_is_main(options);
     if options.contains(&"-jar") || main.ends_with(".java") {
         return is_certain.then(|| Script {
-            text: (*main).to_owned(),
+            text: main.to_owned(),
             form: Form::File,
             is_certain,
         });

@@ -27,7 +27,8 @@ pub fn folder(command: &Command, working_folder: Option<&Path>) -> Option<Place>
     Place::new(working_folder, path)
 }
 
-fn file_path(command: &Command) -> Option<&Path> {
+/// The path of the file, as the command line has it.
+pub fn file_path(command: &Command) -> Option<&Path> {
     let started_as = command.words().next().filter(|first| first.contains('/'));
     match started_as {
         _ if command.kind != Kind::Native => command.script_file().map(Path::new),

@@ -2,11 +2,12 @@
 
 pub mod claim;
 mod command;
+mod doubt;
 mod environment;
 mod interpreters;
 mod java;
 mod launchers;
-mod location;
+pub mod location;
 mod name;
 mod pid;
 mod place;
@@ -24,13 +25,14 @@ pub mod text;
 
 pub use claim::{Claim, Source};
 pub use command::Command;
+pub use doubt::Doubt;
 pub use environment::{Environment, Variable};
 pub use name::Name;
 pub use nix::unistd::{Pid, Uid};
 pub use pid::{Distrust, PidChoice, PidFile};
 pub use place::Place;
 pub use policy::{KILL_WAIT, Policy, Polite};
-pub use process::{INIT, Identity, Process, Stat, User};
+pub use process::{Displacement, INIT, Identity, Process, Stat, User};
 pub use query::{Query, Selector};
 pub use relevance::Tie;
 pub use restarter::{Restarter, StopCommand, Unit, UnitState, user_runtime_folder};

@@ -48,6 +48,31 @@ impl Name {
         self.places = Some((folder, file));
     }
 
+    /// The folder of the path.
+    pub fn folder(&self) -> Option<&Place> {
+        self.places.as_ref().map(|(folder, _)| folder)
+    }
+
+    /// The argument with this name that may be the command's script, where an option hides which is.
+    pub fn possible_script<'a>(&self, command: &'a Command) -> Option<&'a str> {
+        command
+            .possible_scripts()
+            .find(|word| self.matches(file_name(word)))
+    }
+
+    /// If the command runs another version of this name, a pattern for its versions.
+    pub fn for_any_version(&self, command: &Command) -> Option<String> {
+        let (own, given) = (command.own_name(), file_name(&self.text));
+        let (start, end) = without_version(own);
+        let dash = if own[start.len()..].starts_with('-') {
+            "-"
+        } else {
+            ""
+        };
+        (own != given && (start, end) == without_version(given))
+            .then(|| format!("{start}{dash}*{end}"))
+    }
+
     /// Whether the command runs a program of this name, in whichever folder.
     pub fn fits(&self, command: &Command) -> bool {
         command.names().any(|name| self.matches(name))
@@ -83,14 +108,15 @@ impl Name {
                 |name| self.matches(name) || file.paths().any(|path| path.ends_with(name));
             command.has_script() || command.executable_name().is_some_and(is_executable)
         });
-        may_be_linked || self.resembles(command)
+        may_be_linked || self.resembles(command) || self.possible_script(command).is_some()
     }
 
-    /// Whether one of the command's names is this one, or has its text in any letter case.
+    /// Whether one of the command's names is this one, another version of it, or has its text.
     pub fn resembles(&self, command: &Command) -> bool {
         command
             .names()
             .any(|name| self.matches(name) || name.to_lowercase().contains(&self.stem))
+            || self.for_any_version(command).is_some()
     }
 
     fn matches(&self, name: &str) -> bool {
@@ -138,6 +164,14 @@ impl FromStr for Name {
             places: None,
         })
     }
+}
+
+/// `orders` and `.jar`, for `orders-1.0.1.jar` as for `orders.jar`.
+fn without_version(name: &str) -> (&str, &str) {
+    let (stem, ending) = name.split_at(name.rfind('.').unwrap_or(name.len()));
+    let mut dashes = stem.match_indices('-').map(|(index, _)| index);
+    let version = dashes.find(|index| stem[index + 1..].starts_with(|c: char| c.is_ascii_digit()));
+    (&stem[..version.unwrap_or(stem.len())], ending)
 }
 
 /// Takes `java orders.jar`, as gstop shows it, for `orders.jar`, and refuses a whole command line.

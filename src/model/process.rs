@@ -1,7 +1,8 @@
 //! One process, as a scan saw it.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use super::{
@@ -64,6 +65,15 @@ impl Stat {
     }
 }
 
+/// Why the path on a process's command line does not lead to its file.
+#[derive(Debug, PartialEq)]
+pub enum Displacement {
+    /// The path is relative, and the process has changed its working folder.
+    ChangedFolder,
+    /// It has a file of its own at that path.
+    Container,
+}
+
 /// All that gstop knows of a process by itself.
 #[derive(Debug)]
 pub struct Process {
@@ -79,6 +89,8 @@ pub struct Process {
     pub file: Option<Place>,
     /// Where it is installed.
     pub folder: Option<Place>,
+    /// Why `folder` is not where it is installed, once its file has been traced.
+    pub displacement: OnceLock<Displacement>,
     /// Its resident size in bytes, if the run prints it.
     pub memory: Option<u64>,
     /// The ID under which its files can be read: its PID, unless its main thread has exited.
@@ -104,6 +116,7 @@ impl Process {
         Self {
             file: location::file(&command, working_folder.as_deref()),
             folder: location::folder(&command, working_folder.as_deref()),
+            displacement: OnceLock::new(),
             memory: None,
             id,
             parent,
@@ -134,6 +147,25 @@ impl Process {
         self.claim
             .filter(|claim| !claim.source.declares())
             .map(|claim| claim.port)
+    }
+
+    /// Its `PWD`. That can be inherited, so it never picks a process.
+    pub fn starting_folder(&self) -> Option<&Path> {
+        self.environment.get(Variable::Pwd).map(Path::new)
+    }
+
+    /// The folder of this host in which it is installed, if gstop can tell.
+    pub fn known_folder(&self) -> Option<Place> {
+        match self.displacement.get() {
+            None => self.folder.clone(),
+            Some(Displacement::Container) => None,
+            Some(_) => Place::new(None, self.file.as_ref()?.resolved.get()?.parent()?),
+        }
+    }
+
+    /// Whether it runs a file of a container's own, which no path of the host picks.
+    pub fn is_contained(&self) -> bool {
+        self.displacement.get() == Some(&Displacement::Container)
     }
 
     /// A JVM's options, from its command line and from the variables that add to it.

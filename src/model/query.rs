@@ -77,6 +77,7 @@ impl Query {
         // Its file counts too, since that may be a link into the folder.
         let mut places = process.folder.iter().chain(&process.file);
         self.picks_program()
+            && !(self.has_folder() && process.is_contained())
             && self
                 .pid
                 .as_ref()

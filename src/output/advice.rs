@@ -85,12 +85,14 @@ pub fn gstop_for_listener(settings: &Settings, selector: Selector, process: &Pro
 /// The same command for the install that a process runs from.
 pub fn gstop_for_install(settings: &Settings, process: &Process) -> String {
     let path = || {
-        let folder = process.folder.as_ref()?.written.to_str()?;
-        let name = process.command.own_name();
-        let path = format!("{}/{name}", folder.trim_end_matches('/'));
+        let path = process
+            .known_folder()?
+            .written
+            .join(process.command.own_name());
+        let path = path.to_str()?;
         path.parse::<Name>()
             .ok()
-            .filter(|_| printable(&path) == path && !path.contains('*'))
+            .filter(|_| printable(path) == path && !path.contains('*'))
     };
     match path() {
         Some(path) => gstop_with(settings, Selector::Program, process, |query| {

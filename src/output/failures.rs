@@ -3,11 +3,11 @@
 use super::advice::{
     gstop, gstop_for, gstop_for_install, gstop_for_listener, stop_restarter, sudo_for,
 };
-use super::words::{reason, restarter, span, why_spared};
+use super::words::{restarter, span, why_spared};
 use crate::cli::Settings;
 use crate::model::programs::{self, Manager};
 use crate::model::{
-    Distrust, INIT, KILL_WAIT, Polite, Process, Restarter, Selector, Socket, SocketState,
+    Distrust, Doubt, INIT, KILL_WAIT, Polite, Process, Restarter, Selector, Socket, SocketState,
 };
 use crate::plan::{Holding, Reason, Spared};
 use crate::report::{Failure, Remedy};
@@ -89,16 +89,17 @@ impl Failures<'_> {
             Reason::UntrustedPidFile(Distrust::Stale) => {
                 "add --name to say which program it should be, or remove the file".to_owned()
             }
-            Reason::HiddenFolder if !process.may_be_signalled => {
+            Reason::Uncertain(Doubt::HiddenFolder) if !process.may_be_signalled => {
                 format!("run `sudo {}`", gstop(self.settings, self.selector))
             }
-            Reason::UntrustedPidFile(_) | Reason::HiddenFolder => format!(
+            Reason::UntrustedPidFile(_) | Reason::Uncertain(_) => format!(
                 "if it is the right process, run `{}`",
                 gstop_for(self.settings, process)
             ),
             _ => "check the PID".to_owned(),
         };
-        format!("did not stop {process}: {}; {next}", reason(spared.reason))
+        let why = why_spared(spared.reason, process, self.settings);
+        format!("did not stop {process}: {why}; {next}")
     }
 
     fn how_to_wait(&self, process: &Process) -> String {

@@ -6,7 +6,7 @@ use super::failures::Failures;
 use super::words;
 use super::words::seconds;
 use crate::cli::{Job, Settings};
-use crate::model::{Pid, Selector, Source};
+use crate::model::{Doubt, Pid, Selector, Source};
 use crate::plan::{Holding, Match, Reason, Role, Spared, Target};
 use crate::report::{Fate, Outcome, PortReport, Report};
 
@@ -196,7 +196,8 @@ fn reason_key(reason: Reason) -> &'static str {
         Reason::OtherName => "other_name",
         Reason::Supervised => "supervised",
         Reason::SeveralInstalls => "several_installs",
-        Reason::HiddenFolder => "hidden_folder",
+        Reason::Uncertain(Doubt::HiddenFolder) => "hidden_folder",
+        Reason::Uncertain(_) => "uncertain",
         Reason::UntrustedPidFile(_) => "untrusted_pidfile",
         Reason::Carrier => "carrier",
         Reason::Wrapper => "wrapper",

@@ -6,7 +6,7 @@ use super::failures::Failures;
 use super::line::Line;
 use super::{advice, diagnosis, requests, words};
 use crate::cli::{Job, Settings};
-use crate::model::text::printable_path;
+use crate::model::text::{printable, printable_path};
 use crate::model::{PidChoice, Process, Query, Selector};
 use crate::report::{Failure, Outcome, PortReport, Report};
 
@@ -79,14 +79,18 @@ fn near_misses(report: &Report, settings: &Settings) -> Vec<Line> {
 }
 
 fn near_miss(process: &Process, settings: &Settings) -> Line {
-    let folder = words::folder(process).unwrap_or("a folder that gstop may not read".to_owned());
+    let folder = words::folder(process).unwrap_or("a container or an unknown folder".to_owned());
     let unpicked = Settings {
         query: Query::default(),
         ..settings.clone()
     };
     let command = advice::gstop_for_install(&unpicked, process);
+    let name = settings.query.name.as_ref();
+    let pattern = name.and_then(|name| name.for_any_version(&process.command));
+    let hint = pattern.map(|it| format!("; the name '{}' fits any version", printable(&it)));
     Line::Alert(format!(
-        "did you mean {process}, which runs from {folder}? To stop it, run `{command}`"
+        "did you mean {process}, which runs from {folder}? To stop it, run `{command}`{}",
+        hint.unwrap_or_default()
     ))
 }
 

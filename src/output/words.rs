@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::cli::Settings;
 use crate::model::programs::{self, Manager};
 use crate::model::text::{excerpt, printable, printable_path};
-use crate::model::{Distrust, Name, PidChoice, Process, Query, Restarter, Selector, Source};
+use crate::model::{Distrust, Doubt, Name, PidChoice, Process, Query, Restarter, Selector, Source};
 use crate::plan::{Match, Reason};
 
 const MAX_PROGRAM_WIDTH: usize = 256;
@@ -25,11 +25,8 @@ pub fn matched_by(matched_by: Match) -> &'static str {
     }
 }
 
-/// Why this process is left alone, with what sets it apart where another was picked.
-pub fn why_spared(why: Reason, process: &Process, settings: &Settings) -> String {
-    if why != Reason::OtherName {
-        return reason(why).to_owned();
-    }
+/// How the process differs from the one that was picked.
+fn difference(process: &Process, settings: &Settings) -> String {
     let Query { name, pid, .. } = &settings.query;
     match (name, pid, folder(process)) {
         (Some(name), ..) if !name.fits(&process.command) => {
@@ -43,22 +40,23 @@ pub fn why_spared(why: Reason, process: &Process, settings: &Settings) -> String
             format!("you picked PID {pid}")
         }
         (.., Some(folder)) => format!("it runs from another folder, {folder}"),
-        _ => reason(why).to_owned(),
+        _ if process.is_contained() => "it runs a container's own file".to_owned(),
+        _ => "it is not known to be the program that you picked".to_owned(),
     }
 }
 
 /// Why a process is left alone.
-pub fn reason(reason: Reason) -> &'static str {
-    match reason {
+pub fn why_spared(reason: Reason, process: &Process, settings: &Settings) -> String {
+    let text = match reason {
         Reason::Caller => "it started gstop, or runs the same script as one of gstop's callers",
         Reason::OtherNetwork => "it is in another network namespace, such as a container's",
         Reason::Manager => "it manages other programs or their ports",
         Reason::Client => "it is a client of the port",
         Reason::Unresponsive => "it could not be read within 1s",
-        Reason::OtherName => "it is not the program that you picked",
+        Reason::OtherName => &difference(process, settings),
         Reason::Supervised => "its supervisor would start it again",
         Reason::SeveralInstalls => "programs of this name run from several folders",
-        Reason::HiddenFolder => "it has the name, but gstop may not read which folder it runs from",
+        Reason::Uncertain(doubt) => &why_uncertain(doubt, process),
         Reason::UntrustedPidFile(Distrust::Stale) => {
             "it started after the PID file was written, so it may have only the same PID"
         }
@@ -70,7 +68,27 @@ pub fn reason(reason: Reason) -> &'static str {
         Reason::Wrapper => "it only started the service, and passed --server.port on",
         Reason::Bystander => "it has the same server.port, but another program is the service",
         Reason::Undeclared => "it has the port, but was not started with --server.port",
-    }
+    };
+    text.to_owned()
+}
+
+fn why_uncertain(doubt: Doubt, process: &Process) -> String {
+    let pwd = process
+        .starting_folder()
+        .map_or("unset".to_owned(), printable_path);
+    let folder = folder(process).unwrap_or_default();
+    let but = match doubt {
+        Doubt::HiddenFolder => "gstop may not read which folder it runs from",
+        Doubt::UnknownFolder => {
+            &format!("its file is not in its working folder (its PWD is {pwd})")
+        }
+        Doubt::MovedFolder => &format!("it runs from {folder}, although its PWD is {pwd}"),
+        Doubt::OptionValue => "that may be the value of an option that gstop does not know",
+        Doubt::OtherPort(port) => {
+            return format!("it was started for port {port}, and does not hold this one");
+        }
+    };
+    format!("it has the name, but {but}")
 }
 
 /// A duration as the user would type it: `90s`, `0.5s`.
@@ -121,9 +139,9 @@ fn program(query: &Query) -> String {
     }
 }
 
-/// The folder that a process runs from, if gstop can read it.
+/// The folder that a process runs from, if gstop can tell.
 pub fn folder(process: &Process) -> Option<String> {
-    Some(printable_path(&process.folder.as_ref()?.written))
+    Some(printable_path(&process.known_folder()?.written))
 }
 
 /// A restarter, with its name for the service.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::evidence::Evidence;
-use crate::model::{Distrust, INIT, Process, programs};
+use crate::model::{Distrust, Doubt, INIT, Process, programs};
 
 /// Why a process is left alone.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -20,8 +20,7 @@ pub enum Reason {
     Supervised,
     /// The name alone fits programs in several folders.
     SeveralInstalls,
-    /// It has the name, and gstop cannot read whether it is in the folder.
-    HiddenFolder,
+    Uncertain(Doubt),
     UntrustedPidFile(Distrust),
     Carrier,
     Wrapper,

@@ -75,7 +75,8 @@ fn phase_of(evidence: &Evidence<'_>, process: &Process) -> Option<(Phase, Durati
         .then_some((Phase::Forked, age))
 }
 
-fn listens_elsewhere(evidence: &Evidence<'_>, process: &Process) -> bool {
+/// Whether the app has opened a port. Call it for a process that does not serve the selector's.
+pub fn listens_elsewhere(evidence: &Evidence<'_>, process: &Process) -> bool {
     let mut listeners = evidence
         .snapshot
         .sockets_of(process)

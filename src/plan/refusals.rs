@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::evidence::Evidence;
+use super::possible_services::listens_elsewhere;
 use super::services::Services;
 use super::{Reason, Spared, Target, supervisors};
-use crate::model::{Identity, Process, Selector};
+use crate::model::{Doubt, Identity, Process, Query, Selector};
 
 /// Takes out of `services` those that may not be stopped, and returns their processes.
 pub fn withdraw(evidence: &Evidence<'_>, services: &mut Services) -> BTreeMap<Identity, Spared> {
@@ -15,10 +16,11 @@ pub fn withdraw(evidence: &Evidence<'_>, services: &mut Services) -> BTreeMap<Id
     for root in services.root_processes() {
         let supervisor = supervisors::supervisor(evidence.snapshot, &root)
             .filter(|_| !evidence.query.ignores_supervisor);
-        let reason = match supervisor {
+        let reason = match (other_port(evidence, services, &root), &supervisor) {
             _ if is_ambiguous => Reason::SeveralInstalls,
-            Some(_) => Reason::Supervised,
-            None => continue,
+            (Some(port), _) => Reason::Uncertain(Doubt::OtherPort(port)),
+            (None, Some(_)) => Reason::Supervised,
+            (None, None) => continue,
         };
         for Target { process, .. } in services.remove(root.id) {
             let mut spared = Spared::new(evidence, &process, reason);
@@ -28,9 +30,11 @@ pub fn withdraw(evidence: &Evidence<'_>, services: &mut Services) -> BTreeMap<Id
         }
     }
     if services.all().next().is_none() {
-        let near = near_misses(evidence).into_iter();
-        for process in near.filter(|process| has_hidden_folder(evidence, process)) {
-            let mut spared = Spared::new(evidence, &process, Reason::HiddenFolder);
+        for process in near_misses(evidence) {
+            let Some(doubt) = doubt(evidence, &process) else {
+                continue;
+            };
+            let mut spared = Spared::new(evidence, &process, Reason::Uncertain(doubt));
             spared.is_refused = true;
             refused.insert(process.id, spared);
         }
@@ -46,9 +50,8 @@ pub fn near_misses(evidence: &Evidence<'_>) -> Vec<Arc<Process>> {
     let is_near = |process: &Process| match (&query.pid, &query.name) {
         _ if query.picks(process) || evidence.is_caller(process) => false,
         (Some(choice), _) => choice.id == Some(process.id),
-        (None, name) => name
-            .as_ref()
-            .is_some_and(|name| name.resembles(&process.command)),
+        (None, None) => false,
+        (None, Some(name)) => name.resembles(&process.command) || query.doubt(process).is_some(),
     };
     let near = snapshot.processes.values().filter(|process| {
         let is_worker =
@@ -62,29 +65,43 @@ pub fn near_misses(evidence: &Evidence<'_>) -> Vec<Arc<Process>> {
 
 fn has_several_installs(evidence: &Evidence<'_>, services: &Services) -> bool {
     let query = evidence.query;
-    let mut folders = services.roots().map(|root| root.process.folder.as_ref());
+    let mut folders = services.roots().map(|root| root.process.known_folder());
     let first = folders.next().flatten();
     evidence.selector == Selector::Program
         && query.name.is_some()
         && !query.has_folder()
         && !folders.all(|folder| {
-            first
-                .zip(folder)
-                .is_some_and(|(first, folder)| first.is(folder))
+            folder
+                .zip(first.as_ref())
+                .is_some_and(|(one, first)| one.is(first))
         })
 }
 
-/// Whether it may be the wanted program, for all that gstop can read.
+/// Why it may be the wanted program, unless its ports show that it is another.
 ///
-/// With a port, another user's program that does not declare it is left to the check of that port.
-fn has_hidden_folder(evidence: &Evidence<'_>, process: &Process) -> bool {
-    let query = evidence.query;
-    let has_name = query
-        .name
-        .as_ref()
-        .is_some_and(|name| name.fits(&process.command));
-    let is_ruled_out_by_port = evidence.selector != Selector::Program
-        && !process.may_be_signalled
-        && !evidence.declares(process);
-    has_name && query.has_folder() && process.folder.is_none() && !is_ruled_out_by_port
+/// Another user's ports are hidden, so the check of the given port has to do.
+fn doubt(evidence: &Evidence<'_>, process: &Process) -> Option<Doubt> {
+    let has_other_ports = process.declared_port().is_some()
+        || listens_elsewhere(evidence, process)
+        || !process.may_be_signalled;
+    let may_have_port = evidence.selector == Selector::Program
+        || evidence.serves(process)
+        || evidence.declares(process)
+        || !has_other_ports;
+    evidence.query.doubt(process).filter(|_| may_have_port)
+}
+
+/// The port that the service of a given PID declares, if it has none of the given ports.
+fn other_port(evidence: &Evidence<'_>, services: &Services, root: &Process) -> Option<u16> {
+    let Query { ports, pid, .. } = evidence.query;
+    pid.as_ref().zip(evidence.selector.port())?;
+    let own = services.all().filter(|target| target.root() == root.id);
+    let declared = own.clone().filter_map(|it| it.process.declared_port());
+    let sockets = own.flat_map(|it| evidence.snapshot.sockets_of(&it.process));
+    let mut all = declared
+        .clone()
+        .chain(sockets.map(|socket| socket.local.port()));
+    declared
+        .min()
+        .filter(|_| !all.any(|port| ports.contains(&port)))
 }

@@ -150,7 +150,7 @@ impl Services {
     }
 
     /// Every root and member.
-    pub fn all(&self) -> impl Iterator<Item = &Target> {
+    pub fn all(&self) -> impl Iterator<Item = &Target> + Clone {
         self.targets.values()
     }
 

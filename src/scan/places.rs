@@ -1,6 +1,7 @@
 //! Traces the files and folders of programs through their links.
 
 use std::collections::BTreeMap;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,7 +10,7 @@ use anyhow::Result;
 
 use super::reader::Part;
 use super::{Look, sys};
-use crate::model::{Kind, Process};
+use crate::model::{Displacement, Kind, Process, location};
 
 /// Start times are rounded down, so a link can seem this much younger than its process.
 const CLOCK_SLACK: Duration = Duration::from_millis(50);
@@ -63,12 +64,37 @@ pub(super) fn resolve_places(process: &Process) -> Option<()> {
         }?;
         Some((&file.written, file.resolved.get_or_init(|| real)))
     });
+    if let Some(displacement) = displacement(process) {
+        process.displacement.get_or_init(|| displacement);
+    }
     let folder = process.folder.as_ref()?;
     let real = resolve(&folder.written, process).or_else(|| {
         let (_, real) = file.filter(|(written, _)| written.parent() == Some(&folder.written))?;
         real.parent().map(Path::to_owned)
     })?;
     folder.resolved.set(real).ok()
+}
+
+fn displacement(process: &Process) -> Option<Displacement> {
+    let folder = &process.folder.as_ref()?.written;
+    let file = process.file.as_ref().map_or(folder, |file| &file.written);
+    let inode = |path: &Path| path.metadata().ok().map(|it| (it.dev(), it.ino()));
+    let has_its_own = |path: &Path| {
+        let inside = format!("/proc/{}/root{}", process.live_thread, path.display());
+        inode(Path::new(&inside)).is_some_and(|own| Some(own) != inode(path))
+    };
+    // The folder too, since a deploy may replace the file between the two reads.
+    if has_its_own(file) && has_its_own(folder) {
+        return Some(Displacement::Container);
+    }
+    // A JVM cannot change its folder. For any other, `PWD` shows that a missing file was only removed.
+    let has_stayed = process.command.kind == Kind::Jvm
+        || process
+            .starting_folder()
+            .and_then(|it| it.canonicalize().ok())
+            == process.working_folder;
+    let is_lost = location::file_path(&process.command)?.is_relative() && !file.exists();
+    (is_lost && !has_stayed).then_some(Displacement::ChangedFolder)
 }
 
 /// `None` if a link on the way is younger than the process: a deploy has switched it.

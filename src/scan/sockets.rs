@@ -60,6 +60,10 @@ impl Look<'_> {
             // The listeners of the program and its descendants stand for the port.
             return self.add_other_listeners(&self.select(|process| self.is_followed(process)));
         }
+        // A program in doubt is known to be another if it has only other ports.
+        let doubted = self.select(|process| self.query.doubt(process).is_some());
+        self.check(&doubted)?;
+        self.add_other_listeners(&doubted)?;
         let new_pids = Vec::from_iter(self.table.new_pids().clone());
         self.search(new_pids, socket_ids(&self.snapshot.sockets))?;
         if !self.query.any && !self.memory.knows_hints && !self.unexplained().is_empty() {

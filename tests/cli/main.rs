@@ -5,6 +5,7 @@ mod support;
 
 mod absence;
 
+mod doubt;
 mod family;
 #[cfg(target_os = "linux")]
 mod faults;

@@ -49,6 +49,7 @@ fn has(word: &str) -> bool {
 }
 
 fn main() {
+    values("chdir").for_each(|folder| env::set_current_dir(folder).unwrap());
     handle_signals();
     #[cfg(target_os = "linux")]
     if has("lose-main-thread") {

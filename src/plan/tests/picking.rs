@@ -27,10 +27,15 @@ fn a_name_that_fits_two_installs_stops_neither_and_a_folder_or_a_pid_picks() {
 #[test]
 fn a_hidden_folder_is_a_refusal_unless_the_port_speaks_against_another_users_program() {
     for (may_be_signalled, argument, port, expected) in [
-        (true, "", "", "10:HiddenFolder"),
-        (true, "", "8080", "10:HiddenFolder"),
-        (false, "", "", "10:HiddenFolder"),
-        (false, "--server.port=8080", "8080", "10:HiddenFolder"),
+        (true, "", "", "10:Uncertain(HiddenFolder)"),
+        (true, "", "8080", "10:Uncertain(HiddenFolder)"),
+        (false, "", "", "10:Uncertain(HiddenFolder)"),
+        (
+            false,
+            "--server.port=8080",
+            "8080",
+            "10:Uncertain(HiddenFolder)",
+        ),
         (false, "", "8080", ""),
     ] {
         let mut host = Host::new();

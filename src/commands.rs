@@ -128,7 +128,6 @@ impl Run<'_> {
         before: &Snapshot,
         policy: Policy,
     ) -> Result<Snapshot> {
-        let suspects = restarters::suspects(&plans, before);
         let listening = plans
             .iter()
             .filter(|plan| plan.targets().any(Target::listens));
@@ -156,8 +155,7 @@ impl Run<'_> {
                 }
             });
         }
-        if !suspects.is_empty() {
-            restarters::warn(suspects, &mut reports, self.emit);
+        if restarters::check(&mut reports, before, &self.settings.query, self.emit) {
             after = self.scanner.look();
         }
         if let Ok(after) = &after {

@@ -15,9 +15,25 @@ impl Snapshot {
         })
     }
 
-    /// The topmost launcher or, if there is none, the service itself.
-    pub fn top_launcher<'a>(&'a self, service: &'a Process) -> &'a Process {
-        self.launchers(service).last().map_or(service, Arc::as_ref)
+    /// The nearest manager above a service, and its child: the service, or a process above that.
+    ///
+    /// `None` if that child is also above gstop, as a CI runner is.
+    pub fn manager_above<'a>(
+        &'a self,
+        service: &'a Process,
+    ) -> Option<(&'a Arc<Process>, &'a Process)> {
+        let children = std::iter::once(service).chain(self.ancestors(service).map(Arc::as_ref));
+        let mut pairs = self.ancestors(service).zip(children);
+        let found = pairs.find(|(above, _)| programs::manager(&above.command).is_some());
+        found.filter(|(_, child)| child.id == service.id || !self.is_self_or_ancestor(child))
+    }
+
+    /// Whether nothing but known launchers stands between a service and this process above it.
+    pub fn is_top_launcher(&self, top: &Process, service: &Process) -> bool {
+        self.launchers(service)
+            .last()
+            .map_or(service.id, |it| it.id)
+            == top.id
     }
 
     fn launches(&self, above: &Process, service: &Process) -> bool {

@@ -27,7 +27,9 @@ const MANAGERS: &[(Manager, &[&str])] = &[
         Manager::Supervisord,
         &["supervisord", "supervisor.supervisord"],
     ),
-    (Manager::Runit, &["runsv"]),
+    (Manager::ServiceFolder("sv stop"), &["runsv"]),
+    (Manager::ServiceFolder("s6-svc -d"), &["s6-supervise"]),
+    (Manager::ServiceFolder("svc -d"), &["supervise"]),
     (Manager::Pm2, &["PM2", "pm2-runtime"]),
     (Manager::Forwarder, FORWARDERS),
 ];
@@ -70,7 +72,8 @@ const SHUTDOWN_THREADS: &[&str] = &[
 pub enum Manager {
     Systemd,
     Supervisord,
-    Runit,
+    /// runit, s6 or daemontools, with the command that stops the service in a folder.
+    ServiceFolder(&'static str),
     Pm2,
     Forwarder,
 }

@@ -31,7 +31,7 @@ pub struct Snapshot {
     pub pipeline: BTreeSet<Pid>,
     /// The ends of pipes and FIFOs that a service's processes hold, and whether each can write.
     pub pipes: BTreeSet<(Pid, PipeId, bool)>,
-    /// The unit of each child of systemd that may be a service or its launcher, unless gstop is in it.
+    /// The unit of each child of systemd that may be a service or is above one, unless gstop is in it.
     pub units: BTreeMap<Pid, Unit>,
     /// The JVMs that are running their shutdown hooks.
     pub shutting_down: BTreeSet<Pid>,

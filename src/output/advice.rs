@@ -146,7 +146,9 @@ pub fn stop_restarter(
         StopCommand::Pm2 { id, home } => {
             format!("{}pm2 stop {id}", as_owner("PM2_HOME", home.as_deref()))
         }
-        StopCommand::Runit { folder } => format!("{sudo}sv stop {}", quoted_path(folder)),
+        StopCommand::ServiceFolder { command, folder } => {
+            format!("{sudo}{command} {}", quoted_path(folder))
+        }
     })
 }
 

@@ -9,7 +9,6 @@ use super::advice::stop_restarter;
 use super::line::Line;
 use super::{plan, words};
 use crate::cli::Settings;
-use crate::model::programs::{self, Manager};
 use crate::model::{Process, Restarter, Selector};
 use crate::plan::{Phase, PossibleService};
 use crate::report::{Event, Fate, Notice, Step};
@@ -119,10 +118,10 @@ fn ignores(signal: Signal, fallback: Option<Signal>, timeout: &str) -> String {
 
 fn may_restart(restarter: &Restarter, settings: &Settings, selector: Selector) -> String {
     let next = match stop_restarter(restarter, settings, selector) {
-        Some(command) => format!("; to prevent that, run `{command}`"),
-        None if programs::manager(&restarter.process.command) == Some(Manager::Systemd) => {
+        _ if restarter.is_silent_systemd() => {
             ", and `systemctl show` gave no answer on whether it restarts it".to_owned()
         }
+        Some(command) => format!("; to prevent that, run `{command}`"),
         None => String::new(),
     };
     format!(

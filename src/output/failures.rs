@@ -58,6 +58,10 @@ impl Failures<'_> {
                 )
             }
             Failure::ScanFailed(error) => error.clone(),
+            Failure::Supervised(supervisor) => format!(
+                "the service has exited, but {}",
+                self.supervised(supervisor)
+            ),
             Failure::OlderCopy(process) => format!(
                 "another copy, {process}, still has connections on the port; {}",
                 self.how_to_wait(process)
@@ -175,7 +179,7 @@ impl Failures<'_> {
             None => "stop it there".to_owned(),
         };
         format!(
-            "{}, and would start it again; {stop}, then run gstop again",
+            "{}, and may start it again; {stop}, then run gstop again",
             restarter(supervisor)
         )
     }
@@ -197,7 +201,7 @@ impl Failures<'_> {
                      container tool, and stop that"
                 )
             }
-            Some(Manager::Runit) | None => {
+            Some(Manager::ServiceFolder(_)) | None => {
                 "stop it from outside, with `docker stop` or the host's service manager".to_owned()
             }
         }

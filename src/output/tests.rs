@@ -159,6 +159,7 @@ fn a_users_own_manager_is_addressed_as_that_user_with_each_name_as_one_word() {
         let restarter = Restarter {
             process: Arc::clone(Host::new().get(1)),
             program: None,
+            setting: None,
             command: Some(command.clone()),
             other_user,
         };

@@ -54,7 +54,7 @@ pub fn why_spared(reason: Reason, process: &Process, settings: &Settings) -> Str
         Reason::Client => "it is a client of the port",
         Reason::Unresponsive => "it could not be read within 1s",
         Reason::OtherName => &difference(process, settings),
-        Reason::Supervised => "its supervisor would start it again",
+        Reason::Supervised => "its supervisor may start it again",
         Reason::SeveralInstalls => "programs of this name run from several folders",
         Reason::Uncertain(doubt) => &why_uncertain(doubt, process),
         Reason::UntrustedPidFile(Distrust::Stale) => {
@@ -152,8 +152,10 @@ pub fn restarter(restarter: &Restarter) -> String {
         Some(Manager::Systemd) => "systemd".to_owned(),
         _ => process.to_string(),
     };
-    match &restarter.program {
-        Some(program) => format!("{who} runs it as {}", excerpt(program, MAX_PROGRAM_WIDTH)),
-        None => format!("{who} started it"),
+    let shown = |text: &Option<String>| text.as_ref().map(|it| excerpt(it, MAX_PROGRAM_WIDTH));
+    match (shown(&restarter.program), shown(&restarter.setting)) {
+        (Some(unit), Some(value)) => format!("{who} runs it in {unit}, which has Restart={value}"),
+        (Some(program), None) => format!("{who} runs it as {program}"),
+        _ => format!("{who} started it"),
     }
 }

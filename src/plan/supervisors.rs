@@ -13,39 +13,48 @@ use crate::model::{
 /// A supervisor's name for a service, and the command that stops it and no other.
 type Control = (Option<String>, Option<StopCommand>);
 
-/// The supervisor that would undo a stop of the service.
+/// The supervisor that is known, before any signal, to have the service in its care.
+///
+/// A process that only lives in a unit, as a job of cron does, is not in systemd's.
 pub fn supervisor(snapshot: &Snapshot, service: &Process) -> Option<Restarter> {
-    let child = snapshot.top_launcher(service);
-    let parent = snapshot.parent(child)?;
+    let (_, child) = snapshot.manager_above(service)?;
+    let mut line = snapshot
+        .launchers(service)
+        .map(Arc::as_ref)
+        .chain([service]);
+    let is_supervised = snapshot.units.get(&child.id.pid).is_none_or(|unit| {
+        let state = unit.state.as_ref();
+        state.is_some_and(|state| line.any(|it| state.supervises(it.id.pid)))
+    });
+    (is_supervised && snapshot.is_top_launcher(child, service))
+        .then(|| nearest(snapshot, service))?
+}
+
+/// The nearest supervisor above the service, whatever is in between.
+pub fn nearest(snapshot: &Snapshot, service: &Process) -> Option<Restarter> {
+    let (parent, child) = snapshot.manager_above(service)?;
+    let unit = snapshot.units.get(&child.id.pid);
     let (program, command) = match programs::manager(&parent.command)? {
-        Manager::Systemd => systemd(snapshot, parent, service)?,
+        Manager::Systemd => systemd(snapshot, parent, &unit?.name),
         Manager::Supervisord => supervisord(parent, child)?,
         Manager::Pm2 => pm2(snapshot, parent, child)?,
-        Manager::Runit => (
-            None,
-            parent
+        Manager::ServiceFolder(command) => {
+            // Someone's own script may be called `supervise` too.
+            let folder = parent
                 .working_folder
                 .clone()
-                .map(|folder| StopCommand::Runit { folder }),
-        ),
+                .filter(|_| !parent.command.has_script());
+            (
+                None,
+                folder.map(|folder| StopCommand::ServiceFolder { command, folder }),
+            )
+        }
         Manager::Forwarder => return None,
     };
     Some(Restarter {
         program,
+        setting: unit.and_then(|unit| Some(unit.state.as_ref()?.restart.clone())),
         ..restarter(snapshot, parent, command)
-    })
-}
-
-/// The systemd that has the service in a unit, and has not said whether it restarts it.
-pub fn silent_systemd(snapshot: &Snapshot, service: &Process) -> Option<Restarter> {
-    let child = snapshot.top_launcher(service);
-    let unit = snapshot
-        .units
-        .get(&child.id.pid)
-        .filter(|unit| unit.state.is_none())?;
-    Some(Restarter {
-        program: Some(unit.name.clone()),
-        ..restarter(snapshot, snapshot.parent(child)?, None)
     })
 }
 
@@ -61,23 +70,14 @@ pub fn restarter(
     Restarter {
         process: Arc::clone(process),
         program: None,
+        setting: None,
         command,
         other_user: (!is_own).then(|| process.user.clone()),
     }
 }
 
-/// A process that only lives in a unit, as a job of cron does, is not its main one.
-fn systemd(snapshot: &Snapshot, systemd: &Process, service: &Process) -> Option<Control> {
-    let unit = snapshot.units.get(&snapshot.top_launcher(service).id.pid)?;
-    let main_pid = unit.state.filter(|state| state.restarts)?.main_pid;
-    if service.id.pid != main_pid
-        && snapshot
-            .launchers(service)
-            .all(|above| above.id.pid != main_pid)
-    {
-        return None;
-    }
-    let name = unit.name.clone();
+fn systemd(snapshot: &Snapshot, systemd: &Process, unit: &str) -> Control {
+    let name = unit.to_owned();
     let command = match user_runtime_folder(systemd) {
         None => StopCommand::Systemd { unit: name },
         folder => StopCommand::UserSystemd {
@@ -89,7 +89,7 @@ fn systemd(snapshot: &Snapshot, systemd: &Process, service: &Process) -> Option<
             }),
         },
     };
-    Some((Some(unit.name.clone()), Some(command)))
+    (Some(unit.to_owned()), Some(command))
 }
 
 fn supervisord(supervisord: &Process, child: &Process) -> Option<Control> {

@@ -19,6 +19,8 @@ pub enum Failure {
     Interrupted(Option<Arc<Process>>),
     /// gstop could not look at the host, for this reason.
     ScanFailed(String),
+    /// The service has been stopped, and turned out to be this supervisor's.
+    Supervised(Restarter),
     /// A copy of the service still has connections on the port, as after a reload.
     OlderCopy(Arc<Process>),
     CameBack {

@@ -29,7 +29,7 @@ use table::Table;
 #[cfg(test)]
 use tests::kernel as sys;
 
-use crate::model::{Identity, Pid, Process, Query, Snapshot, SocketId, Uid, Unit};
+use crate::model::{Identity, Pid, Process, Query, Snapshot, SocketId, Uid, UnitState};
 #[cfg(not(test))]
 use crate::sys;
 
@@ -71,7 +71,8 @@ struct Memory {
     /// Whether a port had no listener at the first look, so that a service may be starting on it.
     lacked_listener: bool,
     ports_without_connections: BTreeSet<u16>,
-    units: BTreeMap<Identity, Unit>,
+    /// systemd's answer, if it gave one, for each of its children that it was asked about.
+    unit_states: BTreeMap<Identity, Option<UnitState>>,
     user_names: HashMap<Uid, String>,
     unresponsive: BTreeMap<Pid, Arc<Process>>,
 }

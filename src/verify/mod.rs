@@ -5,6 +5,7 @@ pub mod last_look;
 pub mod obstacles;
 pub mod requests;
 pub mod restarters;
+mod supervision;
 
 #[cfg(test)]
 mod tests;

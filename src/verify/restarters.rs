@@ -4,33 +4,32 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::model::{Identity, Kind, Process, Restarter, Selector, Snapshot, StopCommand, programs};
+use super::supervision::restarting_supervisor;
+use crate::model::{
+    Identity, Kind, Process, Query, Restarter, Selector, Snapshot, StopCommand, programs,
+};
 use crate::plan::{Match, Plan, Target, supervisors};
-use crate::report::{Emit, Event, Notice, PortReport};
+use crate::report::{Emit, Event, Failure, Notice, PortReport};
 use crate::sys::{self, Handle, interrupts};
 
 /// How long a wrapper may take over its clean-up, or a master over its own exit or a respawn.
-const WRAPPER_GRACE: Duration = Duration::from_secs(1);
+pub(super) const WRAPPER_GRACE: Duration = Duration::from_secs(1);
 /// Time for a parent script that does not name the port to end, or to start the service again.
 /// It is short, since such a script may have other work.
-const SCRIPT_GRACE: Duration = Duration::from_millis(100);
+pub(super) const SCRIPT_GRACE: Duration = Duration::from_millis(100);
 
 /// A process that may start a service again.
 pub struct Suspect {
     selector: Selector,
     pub(super) restarter: Restarter,
-    /// How long it may take to finish. A supervisor never does, and gets no time.
+    /// How long it may take to finish.
     pub(super) grace: Duration,
 }
 
-/// The possible restarters of each root, the likeliest first.
-pub fn suspects(plans: &[Plan], snapshot: &Snapshot) -> Vec<Suspect> {
-    let roots = plans
-        .iter()
-        .flat_map(|plan| plan.roots().map(move |root| (plan, root)));
-    roots
-        .flat_map(|(plan, root)| suspects_of(plan, root, snapshot))
-        .collect()
+/// The scripts and masters that may start a plan's services again, the likeliest first.
+pub(super) fn suspects(plan: &Plan, snapshot: &Snapshot) -> Vec<Suspect> {
+    let roots = plan.roots();
+    Vec::from_iter(roots.flat_map(|root| suspects_of(plan, root, snapshot)))
 }
 
 fn suspects_of(plan: &Plan, root: &Target, snapshot: &Snapshot) -> Vec<Suspect> {
@@ -43,11 +42,6 @@ fn suspects_of(plan: &Plan, root: &Target, snapshot: &Snapshot) -> Vec<Suspect> 
             grace,
         })
     };
-    if let Some(supervisor) = supervisors::supervisor(snapshot, service)
-        .or_else(|| supervisors::silent_systemd(snapshot, service))
-    {
-        add(supervisor, Duration::ZERO);
-    }
     for launcher in scripts(snapshot, service) {
         let is_wrapper =
             plan.spared.contains_key(&launcher.id) || launcher.is_service_wrapper_of(service);
@@ -101,25 +95,41 @@ pub fn script(snapshot: &Snapshot, launcher: &Arc<Process>, needs_any: bool) -> 
     )
 }
 
-/// Gives the suspects their time, then warns of one that stays for each stopped port.
-pub fn warn(mut suspects: Vec<Suspect>, reports: &mut [PortReport], emit: &Emit) {
-    let stopped = reports.iter().filter(|report| report.failures.is_empty());
-    let stopped = stopped
-        .map(|report| report.plan.selector)
-        .collect::<BTreeSet<_>>();
-    suspects.retain(|suspect| stopped.contains(&suspect.selector));
+/// Warns of a script that outlives a stopped service, and fails a stop that a supervisor may undo.
+///
+/// Returns whether there was anything that could have started a service again meanwhile.
+pub fn check(reports: &mut [PortReport], before: &Snapshot, query: &Query, emit: &Emit) -> bool {
+    let is_stopped = |report: &&mut PortReport| report.failures.is_empty();
+    let stopped = Vec::from_iter(reports.iter_mut().filter(is_stopped));
+    let mut suspects = Vec::from_iter(stopped.iter().flat_map(|it| suspects(&it.plan, before)));
+    let mut has_any = !suspects.is_empty();
     outwait(&mut suspects);
-    if interrupts::received().is_some() {
-        return;
-    }
-    for report in reports {
+    for report in stopped
+        .into_iter()
+        .filter(|_| interrupts::received().is_none())
+    {
         let selector = report.plan.selector;
-        if let Some(suspect) = suspects.iter().find(|suspect| suspect.selector == selector) {
-            report.may_restart = true;
-            let notice = Notice::MayRestart(suspect.restarter.clone());
+        let supervisor = report
+            .plan
+            .roots()
+            .find_map(|root| restarting_supervisor(before, &root.process));
+        let script = suspects.iter().find(|suspect| suspect.selector == selector);
+        let fails = !query.ignores_supervisor
+            && supervisor
+                .as_ref()
+                .is_some_and(|it| !it.is_silent_systemd());
+        let Some(restarter) = supervisor.or(script.map(|it| it.restarter.clone())) else {
+            continue;
+        };
+        (report.may_restart, has_any) = (true, true);
+        if fails {
+            report.failures.push(Failure::Supervised(restarter));
+        } else {
+            let notice = Notice::MayRestart(restarter);
             emit(Event::Noticed { selector, notice });
         }
     }
+    has_any
 }
 
 /// Names the children that the stopped scripts have left running.

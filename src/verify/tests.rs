@@ -160,7 +160,7 @@ fn the_suspects_are_launchers_and_a_parent_of_the_same_program() {
         host.add(10, 1, parent)
             .add(11, 10, "node|app.js")
             .listen(11);
-        let suspects = restarters::suspects(&[host.plan("--any 8080")], &host.snapshot);
+        let suspects = restarters::suspects(&host.plan("--any 8080"), &host.snapshot);
         let seen = suspects.iter().map(|suspect| {
             (
                 suspect.grace.as_millis(),
@@ -210,7 +210,7 @@ fn a_new_undeclared_listener_has_come_back() {
 
 #[test]
 fn a_shell_with_job_control_is_no_suspect_and_the_java_service_wrapper_is_one() {
-    let suspects = |host: &Host| restarters::suspects(&[host.plan("8080")], &host.snapshot).len();
+    let suspects = |host: &Host| restarters::suspects(&host.plan("8080"), &host.snapshot).len();
     let mut host = Host::new();
     host.add(10, 1, "bash|-i|profile.sh").add(11, 10, APP);
     assert_eq!(suspects(&host), 1);

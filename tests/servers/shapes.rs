@@ -222,3 +222,66 @@ fn of_celery_with_its_titles_only_the_main_process_is_signalled() {
         assert_eq!(worker.output().matches("task finished").count(), 2);
     });
 }
+
+#[test]
+#[ignore = "needs root, PHP and Java"]
+fn php_is_the_service_although_a_java_job_has_inherited_its_listener() {
+    on_private_host(|| {
+        let folder = fixtures();
+        folder.write("Job.java", "class Job { public static void main(String[] a) throws Exception { new java.io.File(\"began\").createNewFile(); Thread.sleep(600000); } }");
+        folder.write("index.php", "<?php if (!file_exists('started')) { touch('started'); exec('java Job.java > /dev/null 2>&1 &'); }");
+        let server = Server::start_in(folder, "SERVER_PORT=8080 exec php -S 127.0.0.1:8080");
+        until("the job", || {
+            std::fs::exists(server.folder.path("began")).unwrap()
+        });
+        assert!(
+            gstop("--json 8080")
+                .exits(0)
+                .signalled()
+                .contains(&server.process.pid())
+        );
+        assert!(server.port.is_free());
+    });
+}
+
+#[test]
+#[ignore = "needs root, Node and Ruby"]
+fn the_script_after_an_unknown_switch_is_doubt_and_the_command_stops_it() {
+    on_private_host(|| {
+        for (line, name) in [
+            (
+                "node --openssl-legacy-provider plain.js --port 8080",
+                "plain.js",
+            ),
+            ("ruby -W0 forking.rb -p 8080", "forking.rb"),
+        ] {
+            let server = Server::start(format!("exec {line}"));
+            server
+                .run(
+                    gstop(format!("--if-running --name {name}"))
+                        .exits(3)
+                        .advice(),
+                )
+                .exits(0);
+            assert!(server.port.is_free());
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs root, Java and daemon"]
+fn a_jvm_that_daemon_has_labelled_is_an_ordinary_jvm() {
+    on_private_host(|| {
+        let folder = Folder::new();
+        let start = format!(
+            "javac -d . {ROOT}/tests/spring/Plain.java && jar cfe app.jar Plain Plain.class
+            exec daemon --foreground --unsafe --name orders --pidfiles $PWD --chdir $PWD -- $(command -v java) -Dserver.port=8080 -jar app.jar"
+        );
+        let _daemon = Started::new(&mut crate::shell_in(&folder, start)).ready(1);
+        for flags in ["8080", "--name app.jar", "--name orders"] {
+            gstop(format!("-n {flags}"))
+                .exits(0)
+                .prints("would stop java app.jar");
+        }
+    });
+}

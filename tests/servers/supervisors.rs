@@ -26,6 +26,11 @@ fn supervisord() {
                 "sh -c 'node plain.js; exit'",
                 "--any",
             ),
+            (
+                "-c $PWD/my.conf",
+                "uv run --offline --no-project node plain.js",
+                "--any",
+            ),
             ("-c my.conf", "node plain.js", "--any"),
         ] {
             let folder = fixtures();
@@ -37,8 +42,13 @@ fn supervisord() {
                 autorestart=true\nstartsecs=0\n"
             );
             folder.write("my.conf", &settings);
-            let _server = Server::start_in(folder, format!("exec supervisord -n {option}"));
-            let refusal = gstop(format!("{flags} 8080")).exits(3).says("shop:orders");
+            let server = Server::start_in(folder, format!("exec supervisord -n {option}"));
+            let refusal = gstop(format!("{flags} 8080"))
+                .exits(3)
+                .says("shop:orders")
+                .says("may start it again");
+            // Behind uv it has been stopped, and comes back.
+            server.port.until_answering();
             if !option.contains("PWD") {
                 refusal.says("stop it there").never_says("supervisorctl");
             } else if program.starts_with("sh") {
@@ -99,16 +109,34 @@ fn a_users_pm2_is_addressed_as_that_user() {
 }
 
 #[test]
-#[ignore = "needs root, Node and runit"]
-fn runit() {
+#[ignore = "needs root, Node, Python, runit, s6 and daemontools"]
+fn runit_s6_and_daemontools_with_and_without_an_unknown_launcher() {
     on_private_host(|| {
-        let folder = fixtures();
-        folder.write(
-            "orders/run",
-            "#!/bin/sh\nexec node ../plain.js --server.port=8080",
-        );
-        let _server = Server::start_in(folder, "chmod +x orders/run; exec runsv orders");
-        assert_advice_works(gstop("8080").exits(3).says("sv stop"));
+        for (supervisor, stop) in [
+            ("runsv", "sv stop"),
+            ("s6-supervise", "s6-svc -d"),
+            ("supervise", "svc -d"),
+        ] {
+            for launcher in ["", "python3 ../launch.py"] {
+                let folder = fixtures();
+                folder.write(
+                    "orders/run",
+                    &format!("#!/bin/sh\nSERVER_PORT=8080 exec {launcher} node ../plain.js"),
+                );
+                let server = Server::start_in(
+                    folder,
+                    format!("chmod +x orders/run; exec {supervisor} orders"),
+                );
+                let run = gstop("8080").exits(3).says(format!("`{stop} /"));
+                assert_eq!(run.stdout.contains("stopped node"), !launcher.is_empty());
+                if launcher.is_empty() {
+                    gstop("--ignore-supervisor 8080").prints("stopped node");
+                }
+                // It does come back.
+                server.port.until_answering();
+                assert_advice_works(run);
+            }
+        }
     });
 }
 

@@ -200,7 +200,10 @@ fn the_recipes_unit_counts_dropped_requests_and_is_right_after_a_crash() {
         until("the requests", || {
             host.log().matches("request began").count() == 3
         });
-        host.run("gstop 8080").exits(3);
+        host.run("gstop 8080")
+            .exits(3)
+            .says("Restart=on-failure")
+            .never_says("would");
         host.run("systemctl stop orders; systemctl show -p ActiveState,Result orders")
             .prints("=inactive")
             .prints("=success");
@@ -222,5 +225,141 @@ fn the_recipes_unit_counts_dropped_requests_and_is_right_after_a_crash() {
             !log.contains("got SIG") && !log.contains("gstop: error"),
             "{log}"
         );
+    });
+}
+
+/// A launcher that had --server.port among its arguments would be known by that.
+const HINTED: &str = "/usr/bin/env SERVER_PORT=8080 /srv/bin/standin listen=0.0.0.0:8080";
+const PYTHON_LAUNCHER: &str = "/usr/bin/python3 /srv/launch.py";
+
+fn boot_with_launchers() -> SystemdHost {
+    let host = SystemdHost::boot();
+    let uv = succeed(&mut bash("command -v uv"));
+    host.folder.copy(uv.trim(), "bin/uv");
+    host.folder.write("launch.py", "import subprocess, sys\nsys.exit(subprocess.run(sys.argv[1:], start_new_session=True).returncode)");
+    host
+}
+
+/// Whether systemd has started the unit again, once it has dealt with the stop.
+fn has_restarted(host: &SystemdHost, unit: &str) -> bool {
+    let mut state = String::new();
+    until("a restart or the unit's end", || {
+        state = host
+            .run(format!("systemctl show -p NRestarts,ActiveState {unit}"))
+            .stdout;
+        ["NRestarts=1", "=inactive", "=failed"]
+            .iter()
+            .any(|end| state.contains(end))
+    });
+    state.contains("NRestarts=1")
+}
+
+#[test]
+#[ignore = "needs root, systemd, D-Bus, uv, Python and tmux"]
+fn behind_an_unknown_launcher_the_status_is_3_exactly_if_systemd_restarts_the_unit() {
+    on_private_host(|| {
+        let host = boot_with_launchers();
+        let launchers = [
+            (
+                "simple",
+                "/srv/bin/uv run --no-cache --offline --no-project",
+            ),
+            ("simple", PYTHON_LAUNCHER),
+            ("forking", "/usr/bin/tmux -S /tmp/tmux new -d"),
+        ];
+        let restarts = ["always", "on-success", "on-failure", "on-abnormal", "no"];
+        let units = launchers
+            .iter()
+            .flat_map(|launcher| restarts.map(|restart| (launcher, restart)));
+        for (number, ((kind, launcher), restart)) in units.enumerate() {
+            let unit = format!("app{number}.service");
+            host.start(
+                &unit,
+                &format!(
+                    "[Service]\nType={kind}\nRestart={restart}\nExecStart={launcher} {HINTED}"
+                ),
+            );
+            let run = host.run("gstop 8080").prints("stopped standin");
+            if has_restarted(&host, &unit) {
+                let advice = run
+                    .exits(3)
+                    .says(format!("{unit}, which has Restart={restart}"))
+                    .advice();
+                host.run(advice).exits(0);
+            } else {
+                assert!(!["always", "on-success"].contains(&restart));
+                run.exits(0).never_says("warning");
+            }
+            host.run("gstop 8080").exits(1);
+        }
+        host.start(
+            "orders.service",
+            &restarting(&format!("{PYTHON_LAUNCHER} {HINTED}")),
+        );
+        host.run("gstop --ignore-supervisor 8080")
+            .exits(0)
+            .says("may restart");
+    });
+}
+
+#[test]
+#[ignore = "needs root, systemd and D-Bus"]
+fn a_unit_that_restarts_only_after_a_kill_is_stopped_and_a_kill_is_exit_3() {
+    on_private_host(|| {
+        let host = SystemdHost::boot();
+        for restart in ["on-abort", "on-abnormal"] {
+            for (behaviour, status) in [("drain-ms=1", 0), ("hang", 3)] {
+                let unit = format!("{restart}-{status}.service");
+                host.start(
+                    &unit,
+                    &format!(
+                        "[Service]\nRestart={restart}\nKillSignal=KILL\nExecStart={APP} {behaviour}"
+                    ),
+                );
+                host.run("gstop -t 1 8080").exits(status);
+                assert_eq!(has_restarted(&host, &unit), status == 3);
+                host.run(format!("systemctl stop {unit}")).exits(0);
+            }
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs root, systemd and D-Bus"]
+fn a_running_unit_with_no_main_process_supervises_all_its_processes() {
+    on_private_host(|| {
+        let host = SystemdHost::boot();
+        host.start(
+            "orders.service",
+            &format!(
+                "[Service]\nType=forking\nRestart=always\nExecStart=/bin/sh -c '{APP} | cat &'"
+            ),
+        );
+        let advice = host
+            .run("gstop 8080")
+            .exits(3)
+            .says("Restart=always")
+            .advice();
+        assert!(!host.log().contains("got SIG"));
+        host.run("gstop --ignore-supervisor 8080");
+        assert!(has_restarted(&host, "orders.service"));
+        host.run(advice).exits(0);
+        host.run("gstop 8080").exits(1);
+    });
+}
+
+#[test]
+#[ignore = "needs root, systemd, D-Bus and cron"]
+fn a_job_of_the_real_cron_is_stopped_and_systemd_is_not_asked() {
+    on_private_host(|| {
+        let host = SystemdHost::boot();
+        host.folder
+            .write("crontab", &format!("@reboot root {APP} > /dev/null\n"));
+        host.start("cron.service", "[Service]\nRestart=on-failure\nBindPaths=/srv/crontab:/etc/crontab\nTemporaryFileSystem=/var/spool /etc/cron.d\nExecStart=/usr/sbin/cron -f");
+        // Without systemctl on the PATH, a question would end in a warning.
+        host.run("PATH=/nonexistent /srv/bin/gstop 8080")
+            .exits(0)
+            .prints("stopped standin")
+            .never_says("warning");
     });
 }

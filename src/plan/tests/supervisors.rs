@@ -3,8 +3,9 @@ use crate::model::{StopCommand, Unit, UnitState};
 
 fn in_unit(host: &mut Host, child: i32, main_pid: i32, restarts: bool) -> &mut Host {
     let state = Some(UnitState {
-        main_pid: Pid::from_raw(main_pid),
-        restarts,
+        main_pid: Some(Pid::from_raw(main_pid)),
+        restart: if restarts { "always" } else { "no" }.to_owned(),
+        ..UnitState::default()
     });
     let unit = Unit {
         name: "a.service".to_owned(),

@@ -3,7 +3,6 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Instant;
 
 use fastrand::Rng;
 
@@ -174,7 +173,7 @@ fn whole_snapshot() -> Snapshot {
         let process = kernel::describe(pid).unwrap().unwrap();
         places::resolve_places(&process);
         if let Some(name) = kernel::unit_of(pid) {
-            let state = kernel::ask_systemd(&process, &[&name], Instant::now()).remove(&name);
+            let state = kernel::ask_systemd(&process, &[&name]).remove(&name);
             snapshot.units.insert(pid, Unit { name, state });
         }
         snapshot.processes.insert(pid, Arc::new(process));

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use std::os::fd::RawFd;
 use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
 
@@ -310,10 +310,11 @@ pub fn unit_of(pid: Pid) -> Option<String> {
     (pid.as_raw() % 4 == 1).then(|| pid.to_string())
 }
 
-pub fn ask_systemd(_: &Process, units: &[&str], _: Instant) -> BTreeMap<String, UnitState> {
+pub fn ask_systemd(_: &Process, units: &[&str]) -> BTreeMap<String, UnitState> {
     let state = |unit: &str| UnitState {
-        main_pid: Pid::from_raw(unit.parse().unwrap()),
-        restarts: true,
+        main_pid: Some(Pid::from_raw(unit.parse().unwrap())),
+        restart: "always".to_owned(),
+        ..UnitState::default()
     };
     units
         .iter()

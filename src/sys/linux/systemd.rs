@@ -5,11 +5,14 @@ use std::io::Read;
 use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::process::{ChildStdout, Command, Stdio};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use std::{env, fs};
 
-use crate::model::{Pid, Process, Uid, UnitState, user_runtime_folder};
+use crate::model::{Pid, PidChoice, Process, Uid, UnitState, user_runtime_folder};
 use crate::sys::wait_readable;
+
+/// How long systemd may take to answer.
+const PATIENCE: Duration = Duration::from_secs(1);
 
 /// The systemd service that the process is in.
 pub fn unit_of(pid: Pid) -> Option<String> {
@@ -30,15 +33,15 @@ fn service_in(groups: &str) -> Option<&str> {
     Some(service.strip_prefix('_').unwrap_or(service))
 }
 
-/// Asks one systemd about some of its units. Those that have no answer at `deadline` are left out.
-pub fn ask_systemd(
-    systemd: &Process,
-    units: &[&str],
-    deadline: Instant,
-) -> BTreeMap<String, UnitState> {
+/// Asks one systemd about some of its units. Those that have no answer in time are left out.
+pub fn ask_systemd(systemd: &Process, units: &[&str]) -> BTreeMap<String, UnitState> {
     let answer = systemctl(systemd).and_then(|mut systemctl| {
         systemctl
-            .args(["show", "--property=Id,MainPID,Restart,ActiveState", "--"])
+            .args([
+                "show",
+                "--property=Id,MainPID,Restart,ActiveState,SubState",
+                "--",
+            ])
             .args(units);
         let mut child = systemctl
             .stdin(Stdio::null())
@@ -46,7 +49,7 @@ pub fn ask_systemd(
             .stderr(Stdio::null())
             .spawn()
             .ok()?;
-        let answer = read_before(child.stdout.take()?, deadline);
+        let answer = read_before(child.stdout.take()?, Instant::now() + PATIENCE);
         // Not waited for, since one that hangs may not die either.
         let _ = child.kill();
         answer
@@ -92,12 +95,14 @@ fn read_before(mut output: ChildStdout, deadline: Instant) -> Option<String> {
 
 fn parse_unit(block: &str) -> Option<(String, UnitState)> {
     let properties = BTreeMap::from_iter(block.lines().filter_map(|line| line.split_once('=')));
+    let text = |name: &str| properties.get(name).map(|&value| value.to_owned());
     let state = UnitState {
-        main_pid: Pid::from_raw(properties.get("MainPID")?.parse().ok()?),
-        restarts: *properties.get("Restart")? != "no"
-            && *properties.get("ActiveState")? != "deactivating",
+        main_pid: PidChoice::parse(&text("MainPID")?),
+        restart: text("Restart")?,
+        active_state: text("ActiveState")?,
+        sub_state: text("SubState")?,
     };
-    Some(((*properties.get("Id")?).to_owned(), state))
+    Some((text("Id")?, state))
 }
 
 #[cfg(test)]
@@ -131,14 +136,24 @@ mod tests {
     }
 
     #[test]
-    fn a_unit_restarts_unless_it_says_no_or_is_being_stopped() {
-        for (restart, state, restarts) in [
-            ("on-failure", "active", true),
-            ("no", "active", false),
-            ("always", "deactivating", false),
+    fn a_unit_supervises_its_main_process_or_all_unless_a_polite_stop_is_final() {
+        for (restart, main, active, sub, supervises) in [
+            ("on-failure", 7, "active", "running", true),
+            ("always", 8, "active", "running", false),
+            ("always", 0, "active", "running", true),
+            ("on-failure", 0, "active", "exited", false),
+            ("on-abnormal", 7, "active", "running", false),
+            ("no", 7, "active", "running", false),
+            ("always", 7, "deactivating", "stop", false),
         ] {
-            let block = format!("Restart={restart}\nMainPID=7\nId=a.service\nActiveState={state}");
-            assert_eq!(parse_unit(&block).unwrap().1.restarts, restarts);
+            let block = format!(
+                "Restart={restart}\nMainPID={main}\nId=a.service\nActiveState={active}\nSubState={sub}"
+            );
+            assert_eq!(
+                parse_unit(&block).unwrap().1.supervises(Pid::from_raw(7)),
+                supervises,
+                "{block}"
+            );
         }
     }
 }

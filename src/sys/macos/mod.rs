@@ -8,7 +8,6 @@ use std::io;
 use std::os::fd::{OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
-use std::time::Instant;
 
 use anyhow::Result;
 use nix::sys::event::{EvFlags, EventFilter, FilterFlag, KEvent, Kqueue};
@@ -100,11 +99,7 @@ pub fn unit_of(_pid: Pid) -> Option<String> {
 }
 
 /// There is no systemd.
-pub fn ask_systemd(
-    _systemd: &Process,
-    _units: &[&str],
-    _deadline: Instant,
-) -> BTreeMap<String, UnitState> {
+pub fn ask_systemd(_systemd: &Process, _units: &[&str]) -> BTreeMap<String, UnitState> {
     BTreeMap::new()
 }
 

@@ -129,7 +129,7 @@ pub struct Flags {
 
     /// The only signal to send before SIGKILL [default: TERM, or the server's own]
     ///
-    /// By default nginx, php-fpm and unicorn get QUIT, Apache WINCH, HAProxy USR1 and uWSGI INT.
+    /// By default nginx, php-fpm and unicorn get QUIT, Apache WINCH and HAProxy USR1.
     /// INT, sigint and 2 are the same. A process that ignores the signal gets TERM instead. 0 sends
     /// nothing, not even SIGKILL: gstop only waits, and exits 3 at the timeout.
     #[arg(short, long, value_parser = values::signal)]

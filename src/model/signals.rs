@@ -54,7 +54,7 @@ fn has(mask: u64, signal: Signal) -> bool {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct StopSignals {
     pub first: Signal,
-    /// What it gets when a tenth of the timeout is left.
+    /// What it gets when a tenth of the timeout is left, or at once if `first` makes it reload.
     pub last_call: Signal,
 }
 
@@ -78,8 +78,8 @@ const SERVERS: &[Server] = &[
     server(&["haproxy"], SIGUSR1, SIGTERM),
     // On SIGTERM it waits for idle clients.
     server(&["postgres"], SIGTERM, SIGINT),
-    // On SIGTERM it reloads.
-    server(&["uwsgi", "uwsgi-core"], SIGINT, SIGINT),
+    // On SIGTERM it drains if it is set up to, and else reloads.
+    server(&["uwsgi", "uwsgi-core"], SIGTERM, SIGINT),
 ];
 
 const fn server(executables: &'static [&'static str], first: Signal, last_call: Signal) -> Server {
@@ -148,7 +148,7 @@ mod tests {
             (
                 "/usr/bin/uwsgi-core",
                 "uwsgi_python3|--master",
-                Some(SIGINT),
+                Some(SIGTERM),
             ),
             ("/bin/busybox", "httpd|-f", None),
             ("/usr/bin/node", "haproxy", None),

@@ -56,6 +56,7 @@ pub fn hold(
         Work::Unknown if now < due => due,
         Work::Unknown | Work::Connections { .. } => return Some(Hold::Sockets),
         Work::DoneAt(time) => time,
+        Work::Reloaded => now,
     };
     (now < time).then_some(Hold::Until(time))
 }

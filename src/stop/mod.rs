@@ -14,6 +14,7 @@ use nix::errno::Errno;
 use nix::sys::signal::Signal;
 use record::{Record, State};
 use schedule::{Action, Schedule};
+use work::Work;
 
 use crate::model::{Identity, Policy, Process, Query, Snapshot, Stat};
 use crate::plan::{Plan, Role};
@@ -160,6 +161,11 @@ impl<'a> Stop<'a> {
         let records = self.schedule.needing_observation(now);
         // After a failed read the work stays unknown, which holds the signal until the next one.
         let _ = observe::update_work(records, scanner, policy, now, cutoff);
+        for record in self.schedule.records.values_mut() {
+            if record.may_reload(policy.polite) && has_run_exec(&record.target.process) {
+                record.work = Work::Reloaded;
+            }
+        }
         let actions = self.schedule.step(now);
         self.last_step = now;
         self.perform(actions);

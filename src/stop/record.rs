@@ -6,7 +6,7 @@ use std::time::Duration;
 use nix::sys::signal::Signal;
 
 use super::work::Work;
-use crate::model::{Pid, Polite, Selector};
+use crate::model::{Pid, Polite, Selector, StopSignals};
 use crate::plan::{Plan, Role, Target};
 use crate::report::{Fate, Hold};
 
@@ -78,6 +78,12 @@ impl Record {
         // A server that nobody has asked goes on accepting, so its requests are not waited for.
         self.ports
             .extend(ports.iter().filter(|_| !target.is_launched));
+    }
+
+    /// Whether it has had the first of two signals of its own, which may make it reload.
+    pub fn may_reload(&self, polite: Polite) -> bool {
+        let StopSignals { first, last_call } = self.target.process.stop_signals;
+        polite == Polite::Usual && first != last_call && self.state == State::Asked(first)
     }
 
     /// Whether the wait for it goes on.

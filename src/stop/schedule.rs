@@ -10,11 +10,12 @@ use nix::sys::signal::Signal;
 
 use super::hold::hold;
 use super::record::{Record, State};
+use super::work::Work;
 use crate::model::{Identity, KILL_WAIT, Policy, Polite};
 use crate::plan::Plan;
 use crate::report::{Fate, Hold};
 
-/// How often a target's connections are checked while its signal waits for them.
+/// How often a target is checked while its next signal depends on what it does.
 const CHECK_PERIOD: Duration = Duration::from_millis(100);
 
 /// What to do about one target.
@@ -109,7 +110,12 @@ impl Schedule {
             .map(|record| match (record.state, &record.hold) {
                 (State::Killed { at }, _) => at + KILL_WAIT,
                 (_, Some(Hold::Until(time))) => self.policy.timeout.min(*time),
-                (_, Some(Hold::Sockets)) => self.policy.timeout.min(now + CHECK_PERIOD),
+                (_, hold)
+                    if matches!(hold, Some(Hold::Sockets))
+                        || record.may_reload(self.policy.polite) =>
+                {
+                    self.policy.timeout.min(now + CHECK_PERIOD)
+                }
                 _ => self.policy.timeout,
             });
         let policy = self.policy;
@@ -172,7 +178,9 @@ impl Schedule {
     fn request(&self, record: &Record, now: Duration) -> Option<Action> {
         let process = &record.target.process;
         let signal = match self.policy.polite {
-            Polite::Usual if self.is_last_call(now) => process.stop_signals.last_call,
+            Polite::Usual if self.is_last_call(now) || matches!(record.work, Work::Reloaded) => {
+                process.stop_signals.last_call
+            }
             _ => self.policy.first_signal(process)?,
         };
         match record.state {

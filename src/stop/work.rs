@@ -23,6 +23,8 @@ pub enum Work {
     AlreadyStopping,
     /// The connections that it had at the first read, and still has.
     Connections { first: Open, idle_until: Duration },
+    /// It has answered its signal with an `exec`, as uWSGI does to reload.
+    Reloaded,
     /// From this time on a signal cuts nothing.
     DoneAt(Duration),
 }

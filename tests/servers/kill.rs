@@ -6,7 +6,6 @@ use nix::unistd::Pid;
 
 use std::collections::BTreeSet;
 use std::net::TcpListener;
-use std::time::{Duration, Instant};
 
 use crate::support::*;
 use crate::{Server, fixtures};
@@ -128,9 +127,10 @@ table! {
         own_stop: Some(("kill -QUIT $(cat server.pid)", 4)),
         ..PARTICULAR
     },
-    uwsgi: Program {
-        script: "exec uwsgi_python3 --master -p 4 --http-socket :8080 --pidfile server.pid -w shop:wsgi",
-        own_stop: Some(("uwsgi --stop server.pid", 0)),
+    uwsgi_set_to_drain: Program {
+        script: "exec uwsgi_python3 --master -p 4 --http-socket :8080 -w shop:wsgi \
+            --hook-master-start 'unix_signal:15 gracefully_kill_them_all'",
+        after_kill: 4,
         ..PARTICULAR
     },
 }
@@ -145,11 +145,7 @@ fn compare(program: &Program) {
         let (server, requests) = start(program, &jar);
         server.process.signal(Signal::SIGTERM);
         let mut best = answered(&server, requests);
-        // uWSGI's workers may or may not finish while it reloads.
-        assert!(
-            best == program.after_kill || program.script.contains("uwsgi"),
-            "{best} after kill"
-        );
+        assert_eq!(best, program.after_kill, "after kill");
         end(server);
         if let Some((own_stop, expected)) = program.own_stop {
             let (server, requests) = start(program, &jar);
@@ -161,20 +157,19 @@ fn compare(program: &Program) {
 
         let (server, requests) = start(program, &jar);
         let family = family_of(server.process.pid());
-        let stopping = start_gstop(format!("--json {} {}", program.flags, program.port));
+        // With this timeout, a wait for any part of it would outlast the test.
+        let stopping = start_gstop(format!("--json -t 1h {} {}", program.flags, program.port));
         stopping.until_says("sent SIG", 1);
         assert_eq!(answered(&server, requests), best, "{}", stopping.output());
-        until("the last exit", || !family.iter().copied().any(is_alive));
-        let last_exit = Instant::now();
         let run = stopping.finish().exits(0).never_says("SIGKILL");
+        until("the last exit", || !family.iter().copied().any(is_alive));
         assert_eq!(
             run.stderr.contains("warning"),
             best < program.requests,
             "{run}"
         );
         assert!(
-            last_exit.elapsed() < Duration::from_secs(1)
-                && TcpListener::bind(("127.0.0.1", program.port)).is_ok(),
+            TcpListener::bind(("127.0.0.1", program.port)).is_ok(),
             "{run}"
         );
         assert_no_second_signal(&server, &run);

@@ -126,3 +126,26 @@ fn postgresql_finishes_a_query_and_is_not_killed_for_an_idle_client() {
         }
     });
 }
+
+#[test]
+#[ignore = "needs root and uWSGI"]
+fn a_uwsgi_that_reloads_on_sigterm_gets_sigint_at_once() {
+    on_private_host(|| {
+        for (options, flags) in [
+            ("--master -p 4", "-t 1h"),
+            ("--master -p 4", "--no-kill"),
+            ("", "-t 1h"),
+        ] {
+            let server = Server::start(format!(
+                "exec uwsgi_python3 {options} --http-socket :8080 -w shop:wsgi"
+            ));
+            let run = gstop(format!("--json --any {flags} 8080")).exits(0);
+            assert_eq!(
+                run.entry()["processes"][0]["signals"],
+                json!(["SIGTERM", "SIGINT"]),
+                "{run}"
+            );
+            assert!(server.port.is_free());
+        }
+    });
+}

@@ -7,11 +7,11 @@ use anyhow::Result;
 use crate::cli::{Job, Settings, Verbosity};
 use crate::model::{Policy, Polite, Query, Snapshot};
 use crate::plan::{Evidence, Phase, Plan, Target};
-use crate::report::{Emit, Event, Failure, PortReport, Report, Requests, TickRate};
+use crate::report::{Emit, Event, Failure, PortReport, Report, TickRate};
 use crate::scan::{Extras, Scanner};
 use crate::stop::Stop;
 use crate::sys::interrupts;
-use crate::verify::requests::Watch;
+use crate::verify::requests::{Counter, Watch};
 use crate::verify::{last_look, obstacles, restarters};
 use crate::wait::{self, Batch, Search};
 
@@ -128,34 +128,31 @@ impl Run<'_> {
         before: &Snapshot,
         policy: Policy,
     ) -> Result<Snapshot> {
-        let listening = plans
-            .iter()
-            .filter(|plan| plan.targets().any(Target::listens));
-        self.scanner
-            .skip_connections(listening.filter_map(|plan| plan.selector.port()));
-        let mut stop = Stop::new(plans, before, &self.settings.query, policy, self.emit);
-        let watch = Watch::new(stop.plans(), policy);
-        let watch = watch.start(stop.begin(&mut self.scanner), self.tick_rate, self.emit);
+        let Settings { query, .. } = self.settings;
+        let listening = plans.iter().filter(|it| it.targets().any(Target::listens));
+        let listened = BTreeSet::from_iter(listening.filter_map(|plan| plan.selector.port()));
+        self.scanner.skip_connections(listened.clone());
+        let mut stop = Stop::new(plans, before, query, policy, self.emit);
+        let counter = Counter::new(stop.plans());
+        let signalled = stop.begin(&mut self.scanner);
+        let watch = Watch::start(counter, signalled, self.tick_rate, self.emit);
         stop.wait(&mut self.scanner);
-        // An older copy may have nothing left on the port but connections.
-        self.scanner.skip_connections(watch.quiet_ports());
         let mut after = wait_for_forks(&mut stop, &mut self.scanner);
 
         let requests = watch.finish();
         let mut reports = stop.into_reports();
         for report in &mut reports {
             report.failures = obstacles::survivors(report);
-            report.requests = requests.get(&report.plan.selector).map(|&requests| {
-                // Any connection that SIGKILL closed may have had a request that gstop did not see.
-                let is_late = |at| at >= policy.timeout || policy.kills_at_once();
-                let was_cut_off = report.has_kill() && requests.last_closed.is_some_and(is_late);
-                Requests {
-                    is_blind: requests.is_blind || was_cut_off,
-                    ..requests
-                }
-            });
+            report.set_requests(requests.get(&report.plan.selector).copied(), policy);
         }
-        if restarters::check(&mut reports, before, &self.settings.query, self.emit) {
+        // An older copy may have nothing left on the port but connections.
+        let quiet = requests
+            .iter()
+            .filter(|(_, it)| !it.is_any_left_open && !it.is_blind);
+        let quiet = BTreeSet::from_iter(quiet.filter_map(|(selector, _)| selector.port()));
+        let is_stale = !listened.is_subset(&quiet);
+        self.scanner.skip_connections(quiet);
+        if restarters::check(&mut reports, before, query, self.emit) || is_stale {
             after = self.scanner.look();
         }
         if let Ok(after) = &after {
@@ -201,7 +198,6 @@ impl Run<'_> {
             interrupted_by,
             any_shows_more: self.any_shows_more,
             unresponsive: self.scanner.unresponsive(),
-            diagnoses: Vec::new(),
         }
     }
 }

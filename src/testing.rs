@@ -94,6 +94,8 @@ impl Host {
             local,
             remote: local,
             user: Some(Uid::from_raw(0)),
+            cookie: id,
+            exchange: None,
         });
         self.snapshot.holdings.insert((id, Pid::from_raw(pid)));
         self

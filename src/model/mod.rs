@@ -31,7 +31,7 @@ pub use name::Name;
 pub use nix::unistd::{Pid, Uid};
 pub use pid::{Distrust, PidChoice, PidFile};
 pub use place::Place;
-pub use policy::{KILL_WAIT, Policy, Polite};
+pub use policy::{FIRST_DUMP, KILL_WAIT, Policy, Polite};
 pub use process::{Displacement, INIT, Identity, Process, Stat, User};
 pub use query::{Query, Selector};
 pub use relevance::Tie;
@@ -39,4 +39,4 @@ pub use restarter::{Restarter, StopCommand, Unit, UnitState, user_runtime_folder
 pub use script::Kind;
 pub use signals::{SignalMasks, StopSignals};
 pub use snapshot::{PipeId, Snapshot};
-pub use socket::{Connection, Exchange, Socket, SocketId, SocketState, overlaps, socket_ids};
+pub use socket::{Exchange, OPEN_STATES, Socket, SocketId, SocketState, overlaps, socket_ids};

@@ -8,6 +8,8 @@ use super::Process;
 
 /// How long SIGKILL may take. Freeing a large heap is slow.
 pub const KILL_WAIT: Duration = Duration::from_secs(5);
+/// When a JVM's threads are first dumped.
+pub const FIRST_DUMP: Duration = Duration::from_secs(5);
 /// How long before the timeout a stuck process is given notice, so that it can be examined.
 const MAX_NOTICE: Duration = Duration::from_secs(2);
 

@@ -9,23 +9,38 @@ use super::Uid;
 /// The number by which a process's descriptors refer to a socket.
 pub type SocketId = u64;
 
-/// The states in which a socket bears on who serves a port.
+/// The states of a socket, as far as gstop tells them apart.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum SocketState {
     Listening,
     Established,
     /// Bound to an address, and neither listening nor connected.
     Bound,
+    /// The client has closed its side, and the server has not.
+    HalfClosed,
+    /// The server has closed its side.
+    Closed,
+    /// What remains for a minute of a connection that the server closed first. A busy port has thousands.
+    TimeWait,
 }
+
+/// The states of a connection that the server has not closed. A list of them has their byte counts.
+pub const OPEN_STATES: &[SocketState] = &[SocketState::Established, SocketState::HalfClosed];
 
 /// A socket, as the kernel lists it.
 #[derive(Clone, Debug)]
 pub struct Socket {
+    /// Zero before `accept` and after `close`.
     pub id: SocketId,
+    /// Names a connection from the first list that shows it to its close event.
+    pub cookie: u64,
     pub state: SocketState,
     pub local: SocketAddr,
+    /// Its port is zero once the server has reset the connection.
     pub remote: SocketAddr,
     pub user: Option<Uid>,
+    /// Absent unless the list was of connections, and where the kernel does not tell.
+    pub exchange: Option<Exchange>,
 }
 
 impl Socket {
@@ -34,28 +49,15 @@ impl Socket {
         self.state == SocketState::Listening
     }
 
+    /// Whether it is a connection that the server has not closed.
+    pub fn is_open(&self) -> bool {
+        OPEN_STATES.contains(&self.state)
+    }
+
     /// Whether a process can hold it. A connection that waits to be accepted has no ID yet.
     pub fn has_id(&self) -> bool {
         self.id != 0
     }
-}
-
-/// One sighting of a server's end of a connection, whether or not a process still holds it.
-#[derive(Clone, Copy, Debug)]
-pub struct Connection {
-    /// Names the connection from its first sighting to its last.
-    pub cookie: u64,
-    /// Zero while no process holds it.
-    pub id: SocketId,
-    pub local: SocketAddr,
-    /// Zero once the server has reset it.
-    pub client_port: u16,
-    /// Whether neither side has closed it.
-    pub is_established: bool,
-    /// Whether the server's side has.
-    pub is_closed: bool,
-    /// Absent where the kernel does not tell.
-    pub exchange: Option<Exchange>,
 }
 
 /// What has passed over a connection so far.

@@ -2,113 +2,113 @@
 
 use super::words::count;
 use crate::model::text::excerpt;
-use crate::report::{Activity, Culprit, Diagnosis, Finding, Hang, Hook, Stack};
+use crate::report::{Activity, Culprit, Diagnosis, Hook, NoDump, Stack, Threads};
 
 const MAX_HOOKS: usize = 3;
 const MAX_WIDTH: usize = 300;
 
-/// The report, as lines that are safe to print.
-pub fn lines(diagnosis: &Diagnosis) -> Vec<String> {
-    let jvm = &diagnosis.jvm;
-    let why = match &diagnosis.finding {
-        Finding::Dumped { hang, saved } => {
-            let mut lines = explain(hang);
-            lines.push(match saved {
-                Some(Ok(path)) => format!("the whole dump is in {}", path.display()),
-                Some(Err(error)) => format!("cannot save the dump: {error}"),
-                None => "to keep the whole dump, add --dump DIR".to_owned(),
-            });
-            let lines = lines.iter().map(|line| excerpt(line, MAX_WIDTH));
-            let heading = match hang {
-                Hang::Requests { after, .. } => {
-                    format!("{}s into the stop, {jvm} was busy here:", after.as_secs())
-                }
-                _ => format!("{jvm} was stuck:"),
-            };
-            return std::iter::once(heading).chain(lines).collect();
-        }
-        Finding::InOwnLog => {
-            return vec![format!(
-                "cannot attach to {jvm}; sent SIGQUIT, so look for the thread dump in its own log"
-            )];
-        }
-        Finding::NoAnswer => "it did not answer in time; it may be frozen or out of heap",
-        Finding::PerhapsInOwnLog => {
-            "it did not answer; if attaching is turned off, the dump is in its own log"
-        }
-        Finding::Unsafe => "attaching failed, and SIGQUIT would have killed it",
-        Finding::NotHotSpot => "gstop cannot tell that it is a HotSpot JVM",
-        Finding::NoTime => "the timeout left no time for one",
+/// The report, in lines that are safe to print.
+pub fn text(diagnosis: &Diagnosis) -> String {
+    let Diagnosis {
+        jvm,
+        after,
+        finding,
+        saved,
+    } = diagnosis;
+    let threads = match finding {
+        Ok(threads) => threads,
+        Err(cause) => return format!("no thread dump of {jvm}: {}", why_none(*cause)),
     };
-    vec![format!("no thread dump of {jvm}: {why}")]
+    let mut lines = explain(threads);
+    lines.push(match saved {
+        Some(Ok(path)) => format!("the whole dump is in {}", path.display()),
+        Some(Err(error)) => format!("cannot save the dump: {error}"),
+        None => "to keep the whole dump, add --dump DIR".to_owned(),
+    });
+    let lines = lines
+        .iter()
+        .map(|line| format!("\n    {}", excerpt(line, MAX_WIDTH)));
+    format!(
+        "what {jvm} was doing after {}s:{}",
+        after.as_secs(),
+        String::from_iter(lines)
+    )
 }
 
-fn explain(hang: &Hang) -> Vec<String> {
-    let hooks = match hang {
-        Hang::Hooks(hooks) => hooks,
-        Hang::Requests { culprits, .. } if culprits.is_empty() => {
-            return vec!["no thread was in the application's code".to_owned()];
+fn why_none(cause: NoDump) -> &'static str {
+    match cause {
+        NoDump::InOwnLog => {
+            "cannot attach; sent SIGQUIT, so look for the thread dump in its own log"
         }
-        Hang::Requests { culprits, .. } => return culprits.iter().flat_map(culprit).collect(),
-        Hang::NotShuttingDown(culprits) => {
-            let state = "no shutdown hook was running".to_owned();
-            return std::iter::once(state)
-                .chain(culprits.iter().flat_map(culprit))
-                .collect();
+        NoDump::NoAnswer => "it did not answer in time; it may be frozen or out of heap",
+        NoDump::PerhapsInOwnLog => {
+            "it did not answer; if attaching is turned off, the dump is in its own log"
         }
-    };
-    let mut lines = hooks
-        .iter()
-        .take(MAX_HOOKS)
-        .flat_map(hook)
-        .collect::<Vec<_>>();
-    if hooks.is_empty() {
-        lines.push(
-            "a shutdown hook was running, but the dump does not show which thread it is".to_owned(),
-        );
-    } else if hooks.len() > MAX_HOOKS {
-        lines.push(format!(
-            "and {}",
-            count(hooks.len() - MAX_HOOKS, "more hook")
-        ));
+        NoDump::Unsafe => "that takes a SIGQUIT, which gstop could not be sure was harmless",
+        NoDump::NotHotSpot => "gstop cannot tell that it is a HotSpot JVM",
+        NoDump::NoTime => "the timeout left no time for one",
     }
+}
+
+fn explain(threads: &Threads) -> Vec<String> {
+    let mut lines = Vec::new();
+    for stack in &threads.deadlock {
+        lines.extend(thread(stack, "was in a deadlock"));
+    }
+    match threads.hooks.as_deref() {
+        None => lines.push("no shutdown hook was running".to_owned()),
+        Some([]) => {
+            lines.push("a shutdown hook was running, but the dump does not show which".to_owned())
+        }
+        Some(hooks) => {
+            lines.extend(
+                hooks
+                    .iter()
+                    .take(MAX_HOOKS)
+                    .flat_map(|it| hook(it, threads)),
+            );
+            let more = hooks.len().saturating_sub(MAX_HOOKS);
+            lines.extend((more > 0).then(|| format!("and {}", count(more, "more hook"))));
+        }
+    }
+    lines.extend(threads.working.iter().flat_map(culprit));
     lines
 }
 
-fn hook(hook: &Hook) -> Vec<String> {
+fn hook(hook: &Hook, threads: &Threads) -> Vec<String> {
+    let name = &hook.stack.thread;
     let activity = match &hook.activity {
-        Activity::Destroying(method) => format!("was in the destroy method {method}"),
-        Activity::Draining => "was waiting for requests or lifecycle beans to finish".to_owned(),
-        Activity::Running => "was still running".to_owned(),
+        Activity::Destroying(method) => &format!("was in the destroy method {method}"),
+        Activity::Draining => "was waiting for requests or lifecycle beans to finish",
+        Activity::Running => "was still running",
     };
-    let mut lines = vec![format!(
-        "shutdown hook \"{}\" {activity}",
-        hook.stack.thread
-    )];
+    let mut lines = vec![format!("shutdown hook \"{name}\" {activity}")];
     // Spring's own frames say nothing once the threads that it waits for are shown.
-    if hook.activity != Activity::Draining || hook.culprits.is_empty() {
+    let waits_for_shown = hook.activity == Activity::Draining
+        && !(threads.working.is_empty() && threads.deadlock.is_empty());
+    if !waits_for_shown && threads.deadlock.iter().all(|it| it.thread != *name) {
         lines.extend(frames(&hook.stack));
     }
-    lines.extend(hook.culprits.iter().flat_map(culprit));
+    lines.extend(hook.owners.iter().flat_map(culprit));
     lines
 }
 
 fn culprit(culprit: &Culprit) -> Vec<String> {
-    let (stack, heading) = match culprit {
-        Culprit::Working { stack, others: 0 } => {
-            (stack, "was in the application's code".to_owned())
-        }
-        Culprit::Working { stack, others } => (
+    match culprit {
+        Culprit::Working { stack, others: 0 } => thread(stack, "was in the application's code"),
+        Culprit::Working { stack, others } => thread(
             stack,
-            format!("and {others} more were in the application's code"),
+            &format!("and {others} more were in the application's code"),
         ),
         Culprit::Owning { stack, lock } => {
-            (stack, format!("held the {lock} that it was waiting for"))
+            thread(stack, &format!("held the {lock} that it was waiting for"))
         }
-    };
-    std::iter::once(format!("thread \"{}\" {heading}", stack.thread))
-        .chain(frames(stack))
-        .collect()
+    }
+}
+
+fn thread(stack: &Stack, state: &str) -> Vec<String> {
+    let heading = format!("thread \"{}\" {state}", stack.thread);
+    std::iter::once(heading).chain(frames(stack)).collect()
 }
 
 fn frames(stack: &Stack) -> impl Iterator<Item = String> {

@@ -29,10 +29,7 @@ pub fn lines(event: &Event, settings: &Settings) -> Vec<Line> {
             selectors.as_slice(),
             Vec::from_iter(step_line(*step, process, settings)),
         ),
-        Event::Waiting { .. }
-        | Event::Tick(_)
-        | Event::StillServing { .. }
-        | Event::Finished(_) => return Vec::new(),
+        Event::Waiting { .. } | Event::Tick(_) | Event::Finished(_) => return Vec::new(),
     };
     if lines.is_empty() {
         return lines;

@@ -211,8 +211,8 @@ impl Failures<'_> {
 fn holds(socket: &Socket) -> String {
     match socket.state {
         SocketState::Listening => format!("listens on {}", socket.local),
-        SocketState::Established => format!("still has a connection on {}", socket.local),
         SocketState::Bound => format!("is bound to {}", socket.local),
+        _ => format!("still has a connection on {}", socket.local),
     }
 }
 

@@ -1,103 +1,82 @@
-//! The requests that were dropped, with the likely cause and its cure.
-
-use std::time::Duration;
-
-use nix::sys::signal::Signal;
+//! The requests that were dropped, with a cure where a fact shows one.
 
 use super::line::Line;
 use super::words::{count, selectors};
 use crate::cli::Settings;
-use crate::model::Polite;
-use crate::report::{Diagnosis, Finding, Hang, PortReport, Requests};
+use crate::model::{FIRST_DUMP, Policy};
+use crate::report::{Activity, Diagnosis, NoDump, PortReport, Requests};
 
-/// Spring cannot have waited for requests that it drops sooner than this.
-const AT_ONCE: Duration = Duration::from_secs(1);
-/// Without a graceful shutdown, Tomcat still gives busy threads a few seconds.
-const AFTER_A_WAIT: Duration = Duration::from_secs(5);
-
-const GRACEFUL: &str = "set server.shutdown=graceful";
-const PHASE: &str = "raise spring.lifecycle.timeout-per-shutdown-phase";
 const LATE: &str = "came after the signal: take the host out of its load balancer first";
 
 /// A warning if requests were dropped. gstop never says that none was.
-pub fn line(report: &PortReport, diagnoses: &[Diagnosis], settings: &Settings) -> Option<Line> {
-    let requests = report.requests?;
-    let dropped = requests.dropped().filter(|&dropped| dropped > 0)?;
-    let own = diagnoses
-        .iter()
-        .filter(|diagnosis| report.plan.target(diagnosis.jvm.id).is_some());
-    let findings = Vec::from_iter(own.map(|diagnosis| &diagnosis.finding));
-    let causes = match requests {
-        Requests { cut: 0, .. } => format!("{} {LATE}", if dropped == 1 { "it" } else { "they" }),
-        Requests { late: 0, .. } => cause(report, requests, &findings, settings),
-        Requests { late, .. } => format!(
-            "{}; {late} of them {LATE}",
-            cause(report, requests, &findings, settings)
-        ),
+pub fn line(report: &PortReport, settings: &Settings) -> Option<Line> {
+    let requests = report.requests.filter(|_| report.dropped() > 0)?;
+    let Requests { cut, late, .. } = requests;
+    let after = if cut > 0 {
+        requests.cut_after
+    } else {
+        requests.late_after
     };
-    Some(Line::Alert(format!(
-        "{}: about {} {} dropped{}; {causes}",
+    let facts = format!(
+        "{}: about {} {} dropped{}, {:.1}s after the signal",
         selectors(&[report.plan.selector], settings),
-        count(dropped, "request"),
-        if dropped == 1 { "was" } else { "were" },
+        count(cut + late, "request"),
+        if cut + late == 1 { "was" } else { "were" },
         if requests.is_blind {
             ", perhaps more"
         } else {
             ""
         },
-    )))
+        after.as_secs_f64(),
+    );
+    let cure = (cut > 0)
+        .then(|| cure(report, requests, settings.policy))
+        .flatten();
+    let late = match (cut, late) {
+        (_, 0) => None,
+        (0, 1) => Some(format!("it {LATE}")),
+        (0, _) => Some(format!("they {LATE}")),
+        _ => Some(format!("{late} of them {LATE}")),
+    };
+    let parts = [Some(facts), cure.map(str::to_owned), late];
+    Some(Line::Alert(
+        Vec::from_iter(parts.into_iter().flatten()).join("; "),
+    ))
 }
 
-/// Why the requests that were in flight at the signal were dropped.
-fn cause(
-    report: &PortReport,
-    requests: Requests,
-    findings: &[&Finding],
-    settings: &Settings,
-) -> String {
-    let is_jvm = report
+/// What would have saved the requests that were in flight at the signal.
+fn cure(report: &PortReport, requests: Requests, policy: Policy) -> Option<&'static str> {
+    let has_jvm = report
         .plan
-        .roots()
-        .any(|root| root.process.command.runs_jvm());
-    let after = format!("{:.1}s", requests.cut_after.as_secs_f64());
-    // A service may drop its requests early, and hang afterwards.
-    let was_cut_by_kill = report.has_kill() && requests.cut_after >= settings.policy.timeout;
-    let has = |test: fn(&Finding) -> bool| findings.iter().any(|finding| test(finding));
-    if settings.policy.polite == Polite::Given(Signal::SIGKILL) {
-        "SIGKILL gives no time: leave --signal out".to_owned()
-    } else if was_cut_by_kill && has(shows_no_drain) {
-        "the JVM was not seen to drain, so more time may not help".to_owned()
-    } else if was_cut_by_kill {
-        "SIGKILL came first: raise --timeout".to_owned()
-    } else if has(shows_stuck_requests) {
-        format!("they were still running when the app gave up on them after {after}")
-    } else if !is_jvm {
-        format!(
-            "the service closed them after {after}: check that it finishes its requests before it exits"
-        )
-    } else if requests.cut_after < AT_ONCE {
-        format!("the app seems not to wait for them: in Spring Boot, {GRACEFUL}")
-    } else if requests.cut_after < AFTER_A_WAIT {
-        format!(
-            "the app seems to give up after {after}: in Spring Boot, {GRACEFUL} or, if that is set, {PHASE}"
-        )
+        .targets()
+        .any(|it| it.listens() && it.process.command.runs_jvm());
+    let mut before_the_loss = report
+        .diagnoses
+        .iter()
+        .filter(|it| it.after <= requests.cut_after);
+    if report.was_killed_by(requests.cut_after, policy) {
+        let was_draining = report.had_time_to_drain && !before_the_loss.any(shows_no_drain);
+        was_draining.then_some("SIGKILL came first: raise --timeout")
+    } else if has_jvm && requests.cut_after < FIRST_DUMP {
+        Some("if this is Spring Boot, check that server.shutdown=graceful")
     } else {
-        format!("the app seems to give up after {after}: in Spring Boot, {PHASE}")
+        before_the_loss.any(shows_spring_waiting).then_some(
+            "Spring had waited for them: see below what held them up, \
+             or else raise spring.lifecycle.timeout-per-shutdown-phase",
+        )
     }
 }
 
-/// As with a JVM that is out of heap.
-fn shows_no_drain(finding: &Finding) -> bool {
-    matches!(
-        finding,
-        Finding::NoAnswer
-            | Finding::Dumped {
-                hang: Hang::NotShuttingDown(_),
-                ..
-            }
-    )
+/// As with a JVM that is out of heap or in a deadlock.
+fn shows_no_drain(diagnosis: &Diagnosis) -> bool {
+    match &diagnosis.finding {
+        Ok(threads) => threads.hooks.is_none() || !threads.deadlock.is_empty(),
+        Err(cause) => *cause == NoDump::NoAnswer,
+    }
 }
 
-fn shows_stuck_requests(finding: &Finding) -> bool {
-    matches!(finding, Finding::Dumped { hang: Hang::Requests { culprits, .. }, .. } if !culprits.is_empty())
+fn shows_spring_waiting(diagnosis: &Diagnosis) -> bool {
+    let threads = diagnosis.finding.iter().filter(|it| it.deadlock.is_empty());
+    let mut hooks = threads.flat_map(|it| it.hooks.iter().flatten());
+    hooks.any(|hook| hook.activity == Activity::Draining)
 }

@@ -21,18 +21,14 @@ pub fn lines(report: &Report, settings: &Settings) -> Vec<Line> {
              it may be stuck on a slow mount"
         )));
     }
-    lines.extend(
-        report
-            .ports
-            .iter()
-            .filter_map(|port| requests::line(port, &report.diagnoses, settings)),
-    );
-    let diagnoses = report
-        .diagnoses
-        .iter()
-        .map(|finding| diagnosis::lines(finding).join("\n    "));
-    lines.extend(diagnoses.map(Line::Warning));
     for port in &report.ports {
+        lines.extend(requests::line(port, settings));
+        let line = if port.dropped() > 0 {
+            Line::Alert
+        } else {
+            Line::Warning
+        };
+        lines.extend(port.diagnoses.iter().map(diagnosis::text).map(line));
         let selector = port.plan.selector;
         for failure in port
             .failures

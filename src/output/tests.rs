@@ -5,7 +5,9 @@ use super::line::Line;
 use super::{advice, events, json, list, requests, summary, words};
 use crate::model::{Restarter, Selector, StopCommand};
 use crate::plan::{Evidence, Reason};
-use crate::report::{Diagnosis, Event, Fate, Finding, PortReport, Report, Requests};
+use crate::report::{
+    Activity, Diagnosis, Event, Fate, Hook, NoDump, PortReport, Report, Requests, Stack, Threads,
+};
 use crate::testing::{Host, PORT, command_of, identity, lines_with_a_secret, settings, user};
 use crate::verify::obstacles;
 
@@ -170,87 +172,86 @@ fn a_users_own_manager_is_addressed_as_that_user_with_each_name_as_one_word() {
     }
 }
 
-#[test]
-fn the_cure_for_lost_requests_fits_when_and_how_they_were_lost() {
-    for (program, lost_after, was_killed, cure) in [
-        (
-            "java|Main",
-            0,
-            false,
-            "in Spring Boot, set server.shutdown=graceful",
-        ),
-        (
-            "java|Main",
-            0,
-            true,
-            "in Spring Boot, set server.shutdown=graceful",
-        ),
-        (
-            "java|Main",
-            2,
-            false,
-            "graceful or, if that is set, raise spring.lifecycle.timeout-per-shutdown-phase",
-        ),
-        (
-            "java|Main",
-            30,
-            false,
-            "30.0s: in Spring Boot, raise spring.lifecycle.timeout-per-shutdown-phase",
-        ),
-        ("java|Main", 90, true, "raise --timeout"),
-        (
-            "node|app.js",
-            0,
-            false,
-            "finishes its requests before it exits",
-        ),
-    ] {
-        let mut report = PortReport::from(
-            Host::new()
-                .add(10, 1, program)
-                .listen(10)
-                .plan("--any 8080"),
-        );
-        report.requests = Some(Requests {
-            cut: 2,
-            cut_after: Duration::from_secs(lost_after),
-            ..Requests::default()
-        });
-        report.fates.extend(was_killed.then_some((
-            identity(10),
-            Fate::Killed {
-                after: Duration::from_secs(90),
-            },
-        )));
-        let text = text_of(requests::line(&report, &[], &settings("8080")).unwrap());
-        assert!(
-            text.contains("about 2 requests were dropped") && text.ends_with(cure),
-            "{text}"
-        );
-    }
-}
-
-#[test]
-fn a_jvm_that_gave_no_answer_gets_no_cure_and_late_requests_get_their_own() {
+/// The warning for two requests that were cut `after` this many seconds. At 90 that was by SIGKILL.
+fn warning(program: &str, after: u64, dump: &str, change: impl FnOnce(&mut PortReport)) -> String {
     let mut host = Host::new();
-    let mut report = PortReport::from(host.add(10, 1, "java|Main").listen(10).plan("--any 8080"));
-    let after = Duration::from_secs(90);
+    let mut report = PortReport::from(host.add(10, 1, program).listen(10).plan("--any 8080"));
+    let after = Duration::from_secs(after);
     report.requests = Some(Requests {
         cut: 2,
         cut_after: after,
-        late: 1,
         ..Requests::default()
     });
-    report.fates.insert(identity(10), Fate::Killed { after });
-    let diagnosis = Diagnosis {
-        jvm: Arc::clone(host.get(10)),
-        finding: Finding::NoAnswer,
+    report
+        .fates
+        .extend((after.as_secs() == 90).then_some((identity(10), Fate::Killed { after })));
+    report.had_time_to_drain = true;
+    let stack = || Stack {
+        thread: String::new(),
+        frames: Vec::new(),
     };
-    let text = text_of(requests::line(&report, &[diagnosis], &settings("8080")).unwrap());
+    let activity = if dump == "own hook" {
+        Activity::Running
+    } else {
+        Activity::Draining
+    };
+    let threads = Threads {
+        deadlock: Vec::from_iter((dump == "deadlock").then(stack)),
+        hooks: (dump != "no hook").then(|| {
+            vec![Hook {
+                stack: stack(),
+                activity,
+                owners: Vec::new(),
+            }]
+        }),
+        working: Vec::new(),
+    };
+    report.diagnoses.extend((dump != "none").then(|| Diagnosis {
+        jvm: Arc::clone(host.get(10)),
+        after: Duration::from_secs(25),
+        finding: if dump == "no answer" {
+            Err(NoDump::NoAnswer)
+        } else {
+            Ok(threads)
+        },
+        saved: None,
+    }));
+    change(&mut report);
+    text_of(requests::line(&report, &settings("8080")).unwrap())
+}
+
+#[test]
+fn a_cure_for_lost_requests_is_named_only_on_a_fact() {
+    const NO_CURE: &str = "s after the signal";
+    for (program, after, dump, ending) in [
+        ("java|Main", 0, "none", "server.shutdown=graceful"),
+        ("java|Main", 3, "draining", "server.shutdown=graceful"),
+        ("java|Main", 13, "none", NO_CURE),
+        ("java|Main", 13, "draining", NO_CURE),
+        ("java|Main", 30, "draining", "timeout-per-shutdown-phase"),
+        ("java|Main", 30, "own hook", NO_CURE),
+        ("java|Main", 30, "deadlock", NO_CURE),
+        ("java|Main", 90, "draining", "raise --timeout"),
+        ("java|Main", 90, "no hook", NO_CURE),
+        ("java|Main", 90, "no answer", NO_CURE),
+        ("java|Main", 90, "deadlock", NO_CURE),
+        ("node|app.js", 0, "none", NO_CURE),
+        ("node|app.js", 90, "none", "raise --timeout"),
+    ] {
+        let text = warning(program, after, dump, |_| {});
+        let facts = format!("about 2 requests were dropped, {after}.0s after the signal");
+        assert!(
+            text.contains(&facts) && text.ends_with(ending),
+            "{dump}: {text}"
+        );
+    }
+    let asked_late = warning("node|app.js", 90, "none", |it| it.had_time_to_drain = false);
+    assert!(asked_late.ends_with(NO_CURE), "{asked_late}");
+    let late = warning("node|app.js", 0, "none", |it| {
+        it.requests.as_mut().unwrap().late = 1
+    });
     assert!(
-        !text.contains("raise")
-            && text.contains("about 3")
-            && text.contains("1 of them came after"),
-        "{text}"
+        late.contains("about 3") && late.contains("1 of them came after"),
+        "{late}"
     );
 }

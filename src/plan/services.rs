@@ -227,12 +227,10 @@ impl Services {
 
     /// A member that has run `exec` stays one only if what it now runs would make it one.
     fn judge_again(&mut self, evidence: &Evidence<'_>, verdicts: &Verdicts<'_>) {
-        for member in Vec::from_iter(self.all().filter(|target| target.is_provisional()).cloned()) {
-            let Some(now) = evidence
-                .snapshot
-                .get(member.process.id)
-                .filter(|now| now.stat.has_run_exec_since(&member.process.stat))
-            else {
+        for now in evidence.snapshot.processes.values() {
+            let has_changed =
+                |it: &&Target| it.is_provisional() && now.stat.has_run_exec_since(&it.process.stat);
+            let Some(member) = self.get(now.id).filter(has_changed).cloned() else {
                 continue;
             };
             self.targets.remove(&now.id);
@@ -350,22 +348,15 @@ fn denied_master<'a>(evidence: &Evidence<'a>, worker: &Process) -> Option<&'a Ar
 
 /// Whether it runs the program of the nearest root or launched program among the targets `above`.
 fn is_worker(evidence: &Evidence<'_>, process: &Process, above: &[&Target]) -> bool {
-    let mut programs = above
-        .iter()
-        .filter(|it| it.role == Role::Root || it.is_launched);
-    programs.next().is_some_and(
-        |Target {
-             process: master, ..
-         }| {
-            let has_other_port = process.declared_port().is_some()
-                && process.declared_port() != master.declared_port()
-                && !evidence.declares(process);
-            // A JVM forks no workers: the JVMs that it starts are jobs of their own.
-            !master.command.runs_jvm()
-                && evidence.snapshot.same_program(process, master)
-                && !has_other_port
-        },
-    )
+    let is_program = |target: &&&Target| target.role == Role::Root || target.is_launched;
+    let Some(master) = above.iter().find(is_program).map(|it| &it.process) else {
+        return false;
+    };
+    let port = process.declared_port();
+    let has_its_port =
+        port.is_none() || port == master.declared_port() || evidence.declares(process);
+    // A JVM forks no workers: the JVMs that it starts are jobs of their own.
+    !master.command.runs_jvm() && evidence.snapshot.same_program(process, master) && has_its_port
 }
 
 /// Whether a picked process has started it as a program of its own, with no server in between.

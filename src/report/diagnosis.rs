@@ -7,42 +7,40 @@ use std::time::Duration;
 
 use crate::model::Process;
 
-/// What gstop learned of one JVM.
+/// What gstop learned of one JVM at one time.
 pub struct Diagnosis {
     pub jvm: Arc<Process>,
-    pub finding: Finding,
+    /// The time since the stop began.
+    pub after: Duration,
+    pub finding: Result<Threads, NoDump>,
+    /// Absent without `--dump`.
+    pub saved: Option<io::Result<PathBuf>>,
 }
 
-/// A thread dump, or the reason why there is none.
-pub enum Finding {
-    /// `saved` is absent without `--dump`.
-    Dumped {
-        hang: Hang,
-        saved: Option<io::Result<PathBuf>>,
-    },
+/// Why there is no thread dump.
+#[derive(Clone, Copy, PartialEq)]
+pub enum NoDump {
     /// gstop could not attach, and the JVM took a SIGQUIT that can only have printed the dump.
     InOwnLog,
     /// It took SIGQUIT and did not answer, and gstop cannot tell whether attaching is turned off.
     PerhapsInOwnLog,
     NoAnswer,
-    /// There was no way to attach, and the JVM does not handle SIGQUIT, as under `-Xrs`.
+    /// It takes a SIGQUIT, which could end the JVM, or show in its log.
     Unsafe,
     NotHotSpot,
     /// The timeout was too short to try.
     NoTime,
 }
 
-/// What a dump shows.
+/// The threads that matter in a dump. Each is in one of the three at most.
 #[derive(Debug)]
-pub enum Hang {
-    /// Requests were in flight this long after the signal, and were dropped later.
-    Requests {
-        after: Duration,
-        culprits: Vec<Culprit>,
-    },
-    NotShuttingDown(Vec<Culprit>),
-    /// Empty if the dump does not show which threads the hooks are.
-    Hooks(Vec<Hook>),
+pub struct Threads {
+    /// Those that the JVM itself finds in a deadlock.
+    pub deadlock: Vec<Stack>,
+    /// Absent if the JVM is not shutting down. Empty if the dump does not show which threads they are.
+    pub hooks: Option<Vec<Hook>>,
+    /// Those in the application's code, those with a request first.
+    pub working: Vec<Culprit>,
 }
 
 /// A shutdown hook that had not finished.
@@ -50,8 +48,8 @@ pub enum Hang {
 pub struct Hook {
     pub stack: Stack,
     pub activity: Activity,
-    /// The threads that it may have been waiting for, the likeliest first.
-    pub culprits: Vec<Culprit>,
+    /// The owner of the lock that it waits for, then whoever holds that owner up.
+    pub owners: Vec<Culprit>,
 }
 
 /// What a hook was doing.
@@ -64,7 +62,7 @@ pub enum Activity {
     Running,
 }
 
-/// A thread that holds a hook up.
+/// A thread that may hold the shutdown up.
 #[derive(Debug)]
 pub enum Culprit {
     /// It was in the application's code, at the same place as `others` more.

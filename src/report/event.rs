@@ -73,11 +73,6 @@ pub enum Event {
     },
     /// Time has passed. It comes with the traffic of each port for which it is known.
     Tick(BTreeMap<Selector, Traffic>),
-    /// A JVM still has requests in flight, this long after the signal.
-    StillServing {
-        jvm: Arc<Process>,
-        after: Duration,
-    },
     Finished(Report),
 }
 

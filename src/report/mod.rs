@@ -8,12 +8,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use diagnosis::{Activity, Culprit, Diagnosis, Finding, Hang, Hook, Stack};
+pub use diagnosis::{Activity, Culprit, Diagnosis, Hook, NoDump, Stack, Threads};
 pub use event::{Emit, Event, Hold, Notice, Step, TickRate, Traffic, Wait};
 pub use failure::{Failure, Remedy};
 use nix::sys::signal::Signal;
 
-use crate::model::{Identity, Process};
+use crate::model::{Identity, Policy, Process};
 use crate::plan::Plan;
 
 /// How the wait for one target ended. Times count from the first signal.
@@ -41,10 +41,13 @@ pub struct Requests {
     pub cut_after: Duration,
     /// Those that came after the signal.
     pub late: usize,
+    pub late_after: Duration,
     /// When the last connection closed, if any did.
     pub last_closed: Option<Duration>,
     /// Whether there is a sign that gstop could not see what became of some.
     pub is_blind: bool,
+    /// Whether a connection has outlived the stop.
+    pub is_any_left_open: bool,
 }
 
 impl Requests {
@@ -75,6 +78,9 @@ pub struct PortReport {
     pub requests: Option<Requests>,
     /// Whether gstop has warned of a restarter.
     pub may_restart: bool,
+    /// Whether a server was asked before the last call and did not ignore it, or was draining already.
+    pub had_time_to_drain: bool,
+    pub diagnoses: Vec<Diagnosis>,
     pub failures: Vec<Failure>,
 }
 
@@ -86,6 +92,8 @@ impl From<Plan> for PortReport {
             signals: BTreeMap::new(),
             requests: None,
             may_restart: false,
+            had_time_to_drain: false,
+            diagnoses: Vec::new(),
             failures: Vec::new(),
         }
     }
@@ -107,8 +115,27 @@ impl PortReport {
         }
     }
 
+    /// Takes in the count. A connection that SIGKILL closed may have had a request that it missed.
+    pub fn set_requests(&mut self, requests: Option<Requests>, policy: Policy) {
+        self.requests = requests.map(|mut requests| {
+            let closed = requests.last_closed;
+            requests.is_blind |= closed.is_some_and(|at| self.was_killed_by(at, policy));
+            requests
+        });
+    }
+
+    /// How many requests are known to have been dropped.
+    pub fn dropped(&self) -> usize {
+        self.requests.map_or(0, |it| it.cut + it.late)
+    }
+
+    /// Whether a target had been killed at this time.
+    pub fn was_killed_by(&self, time: Duration, policy: Policy) -> bool {
+        self.has_kill() && (time >= policy.timeout || policy.kills_at_once())
+    }
+
     /// Whether a target ended by SIGKILL.
-    pub fn has_kill(&self) -> bool {
+    fn has_kill(&self) -> bool {
         self.fates
             .values()
             .any(|fate| matches!(fate, Fate::Killed { .. }))
@@ -126,7 +153,6 @@ pub struct Report {
     pub any_shows_more: bool,
     /// The processes that gstop gave up reading.
     pub unresponsive: Vec<Arc<Process>>,
-    pub diagnoses: Vec<Diagnosis>,
 }
 
 impl Report {

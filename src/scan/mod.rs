@@ -132,8 +132,8 @@ impl<'a> Scanner<'a> {
     }
 
     /// Spares later looks the search for connections on just these ports, which walks every socket.
-    pub fn skip_connections(&mut self, ports: impl IntoIterator<Item = u16>) {
-        self.memory.ports_without_connections = ports.into_iter().collect();
+    pub fn skip_connections(&mut self, ports: BTreeSet<u16>) {
+        self.memory.ports_without_connections = ports;
     }
 
     /// Takes a snapshot, or fails at `cutoff`.

@@ -55,8 +55,7 @@ pub fn hold(
         Work::AlreadyStopping => return Some(Hold::AlreadyStopping),
         Work::Unknown if now < due => due,
         Work::Unknown | Work::Connections { .. } => return Some(Hold::Sockets),
-        Work::DoneAt(time) => time,
-        Work::Reloaded => now,
+        Work::DoneAt(time) | Work::Reloaded(time) => time,
     };
     (now < time).then_some(Hold::Until(time))
 }

@@ -24,6 +24,8 @@ use crate::sys::{self, Handle, ProcStat, interrupts};
 
 /// How long a scan at the deadline may hold SIGKILL back.
 const MAX_KILL_DELAY: Duration = Duration::from_millis(40);
+/// How often a server that has reloaded gets its second signal. Python drops one while it starts.
+const REPEAT_TIME: Duration = Duration::from_millis(500);
 
 /// The stop of some ports, on one deadline.
 pub struct Stop<'a> {
@@ -140,6 +142,7 @@ impl<'a> Stop<'a> {
             for id in report.plan.targets().map(|target| target.process.id) {
                 let record = &self.schedule.records[&id];
                 report.fates.extend(record.fate().map(|fate| (id, fate)));
+                report.had_time_to_drain |= record.had_time_to_drain(self.schedule.policy);
                 report.signals.insert(id, record.sent.clone());
             }
         }
@@ -162,8 +165,12 @@ impl<'a> Stop<'a> {
         // After a failed read the work stays unknown, which holds the signal until the next one.
         let _ = observe::update_work(records, scanner, policy, now, cutoff);
         for record in self.schedule.records.values_mut() {
-            if record.may_reload(policy.polite) && has_run_exec(&record.target.process) {
-                record.work = Work::Reloaded;
+            let is_due = record
+                .work
+                .reloaded()
+                .is_none_or(|at| now >= at + REPEAT_TIME);
+            if is_due && record.may_reload(policy.polite) && has_run_exec(&record.target.process) {
+                record.work = Work::Reloaded(now);
             }
         }
         let actions = self.schedule.step(now);

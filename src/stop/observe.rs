@@ -7,11 +7,11 @@ use anyhow::Result;
 
 use super::record::Record;
 use super::work::{Open, Work};
-use crate::model::SocketState::Listening;
-use crate::model::{Policy, Process, SocketId, socket_ids};
+use crate::model::SocketState::{Established, Listening};
+use crate::model::{OPEN_STATES, Policy, Process, SocketId, socket_ids};
 use crate::plan::Role;
 use crate::scan::Scanner;
-use crate::sys::{self, End, TimeWait};
+use crate::sys::{self, End};
 
 /// Brings the work of these targets up to date.
 pub fn update_work(
@@ -83,7 +83,7 @@ fn open_connections(ports: &BTreeSet<u16>) -> Result<Open> {
     if ports.is_empty() {
         return Ok(Open::new());
     }
-    let all = sys::connections(ports, TimeWait::Skip)?.into_iter();
-    let held = all.filter(|connection| connection.is_established && connection.id != 0);
+    let all = sys::sockets(OPEN_STATES, End::Local, ports)?.into_iter();
+    let held = all.filter(|socket| socket.state == Established && socket.has_id());
     Ok(BTreeMap::from_iter(held.map(|it| (it.id, it.exchange))))
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use nix::sys::signal::Signal;
 
 use super::work::Work;
-use crate::model::{Pid, Polite, Selector, StopSignals};
+use crate::model::{Pid, Policy, Polite, Selector, StopSignals};
 use crate::plan::{Plan, Role, Target};
 use crate::report::{Fate, Hold};
 
@@ -34,30 +34,45 @@ pub struct Record {
     pub hold: Option<Hold>,
     /// The signals that it has got, but for SIGCONT.
     pub sent: Vec<Signal>,
+    /// Whether it was asked only at the last call.
+    pub was_asked_late: bool,
 }
 
 impl Record {
-    /// The record of a target that is in no plan yet. It keeps the history of an `earlier` one.
-    pub fn new(target: &Target, earlier: Option<Self>, now: Duration) -> Self {
-        let (since, work, state, sent) = match earlier {
-            Some(earlier) => (earlier.since, earlier.work, earlier.state, earlier.sent),
-            None => (now, Work::Unknown, State::Unasked, Vec::new()),
-        };
+    /// The record of a target that is in no plan yet.
+    pub fn new(target: &Target, now: Duration) -> Self {
         Self {
             target: target.clone(),
             selectors: Vec::new(),
             holders: BTreeSet::new(),
             ports: BTreeSet::new(),
-            since,
-            work,
-            state,
+            since: now,
+            work: Work::Unknown,
+            state: State::Unasked,
             hold: None,
-            sent,
+            sent: Vec::new(),
+            was_asked_late: false,
         }
+    }
+
+    /// Whether it is a server that had most of the timeout to drain in.
+    pub fn had_time_to_drain(&self, policy: Policy) -> bool {
+        let Target { process, role, .. } = &self.target;
+        let is_handled = policy
+            .first_signal(process)
+            .is_some_and(|it| it != Signal::SIGKILL && !process.signals.ignores(it));
+        let is_in_time = match role {
+            Role::Root => !process.is_launcher(),
+            _ => self.target.is_launched && self.target.listens() && !self.was_asked_late,
+        };
+        is_handled && is_in_time
     }
 
     /// Takes in its place in one plan. It is a member if it is one in any.
     pub fn add(&mut self, plan: &Plan, ports: &BTreeSet<u16>, target: &Target, polite: Polite) {
+        if self.selectors.is_empty() {
+            self.target = target.clone();
+        }
         self.selectors.push(plan.selector);
         self.target.listeners.extend(&target.listeners);
         let id = target.process.id;
@@ -80,10 +95,10 @@ impl Record {
             .extend(ports.iter().filter(|_| !target.is_launched));
     }
 
-    /// Whether it has had the first of two signals of its own, which may make it reload.
+    /// Whether it is a server with two signals of its own, and has had one that may make it reload.
     pub fn may_reload(&self, polite: Polite) -> bool {
         let StopSignals { first, last_call } = self.target.process.stop_signals;
-        polite == Polite::Usual && first != last_call && self.state == State::Asked(first)
+        polite == Polite::Usual && first != last_call && matches!(self.state, State::Asked(_))
     }
 
     /// Whether the wait for it goes on.

@@ -10,7 +10,6 @@ use nix::sys::signal::Signal;
 
 use super::hold::hold;
 use super::record::{Record, State};
-use super::work::Work;
 use crate::model::{Identity, KILL_WAIT, Policy, Polite};
 use crate::plan::Plan;
 use crate::report::{Fate, Hold};
@@ -50,16 +49,19 @@ impl Schedule {
 
     /// Makes the records those of the plans' present targets.
     pub fn follow(&mut self, plans: &[Plan], now: Duration) {
-        let mut earlier = std::mem::take(&mut self.records);
+        self.records
+            .values_mut()
+            .for_each(|it| it.selectors.clear());
         for plan in plans {
             let ports = plan.ports().collect();
             for target in plan.targets() {
                 let id = target.process.id;
-                let new = || Record::new(target, earlier.remove(&id), now);
+                let new = || Record::new(target, now);
                 let record = self.records.entry(id).or_insert_with(new);
                 record.add(plan, &ports, target, self.policy.polite);
             }
         }
+        self.records.retain(|_, it| !it.selectors.is_empty());
     }
 
     /// Ends the wait for the targets that have exited, and those whose signal was refused.
@@ -177,8 +179,9 @@ impl Schedule {
     /// The polite signal if nothing holds it back, and a server's second one at the last call.
     fn request(&self, record: &Record, now: Duration) -> Option<Action> {
         let process = &record.target.process;
+        let reloaded = record.work.reloaded();
         let signal = match self.policy.polite {
-            Polite::Usual if self.is_last_call(now) || matches!(record.work, Work::Reloaded) => {
+            Polite::Usual if self.is_last_call(now) || reloaded.is_some() => {
                 process.stop_signals.last_call
             }
             _ => self.policy.first_signal(process)?,
@@ -187,7 +190,9 @@ impl Schedule {
             _ if record.hold.is_some() => None,
             State::Unasked if signal == Signal::SIGKILL => Some(Action::Kill),
             State::Unasked => Some(Action::Ask(signal)),
-            State::Asked(earlier) => (earlier != signal).then_some(Action::Ask(signal)),
+            State::Asked(earlier) => {
+                (earlier != signal || reloaded == Some(now)).then_some(Action::Ask(signal))
+            }
             State::Killed { .. } | State::Over { .. } => None,
         }
     }
@@ -229,7 +234,11 @@ impl Schedule {
                 Action::Conclude(fate) => State::Over { fate, at: now },
                 Action::GiveNotice => continue,
             };
-            self.records.entry(id).and_modify(|it| it.state = state);
+            let is_late = self.is_last_call(now);
+            if let Some(record) = self.records.get_mut(&id) {
+                record.was_asked_late |= is_late && record.state == State::Unasked;
+                record.state = state;
+            }
         }
         actions
     }

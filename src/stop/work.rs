@@ -23,8 +23,8 @@ pub enum Work {
     AlreadyStopping,
     /// The connections that it had at the first read, and still has.
     Connections { first: Open, idle_until: Duration },
-    /// It has answered its signal with an `exec`, as uWSGI does to reload.
-    Reloaded,
+    /// It has answered its signal with an `exec`, as uWSGI does to reload, and ran on at this time.
+    Reloaded(Duration),
     /// From this time on a signal cuts nothing.
     DoneAt(Duration),
 }
@@ -36,6 +36,14 @@ impl Work {
             Self::DoneAt(Duration::ZERO)
         } else {
             Self::Connections { first, idle_until }
+        }
+    }
+
+    /// When it was last seen to have reloaded, if it has.
+    pub fn reloaded(&self) -> Option<Duration> {
+        match self {
+            Self::Reloaded(time) => Some(*time),
+            _ => None,
         }
     }
 

@@ -34,8 +34,8 @@ pub use memory::measure_memory;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::unistd::User;
 pub use os::{
-    Closings, act_as, ask_systemd, connect_to, connections, connections_so_far, ephemeral_ports,
-    held_sockets, mapped_files, open_files, pipe_ends, shares_none, socket_count, sockets,
+    CloseEvents, act_as, ask_systemd, can_start_threads, connect_to, connections_so_far,
+    ephemeral_ports, held_sockets, mapped_files, open_files, pipe_ends, shares_none, sockets,
     standard_pipes, stat, status, thread_names, unit_of, with_command_line, with_environment,
 };
 pub use process::{ProcStat, Status, describe};
@@ -56,13 +56,6 @@ const RESERVED_DESCRIPTORS: u64 = 32;
 pub enum End {
     Local,
     Remote,
-}
-
-/// Whether a list has the connections that both sides have closed. A busy port has thousands.
-#[derive(Clone, Copy, PartialEq)]
-pub enum TimeWait {
-    Include,
-    Skip,
 }
 
 /// One row of the process table.

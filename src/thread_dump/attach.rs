@@ -14,13 +14,15 @@ use nix::unistd::{UnlinkatFlags, unlinkat};
 
 use super::{Attempt, threads};
 use crate::model::{Pid, Process};
-use crate::report::Finding;
+use crate::report::NoDump;
 use crate::sys::{self, Handle, Status, interrupts};
 
 const MAX_DUMP_SIZE: u64 = 64 << 20;
 const PERIOD: Duration = Duration::from_millis(10);
 /// The least time that a JVM gets for one dump, if it lives that long.
 pub const PATIENCE: Duration = Duration::from_secs(2);
+/// With less room than this a JVM is near its limit of threads, since its pools may grow meanwhile.
+const SPARE_THREADS: u64 = 16;
 /// Makes a dump list the owners of `ReentrantLock`s, for which the JVM pauses and walks its heap.
 const WITH_LOCKS: &str = "-l";
 /// The counter whose first character says whether attaching is on.
@@ -38,20 +40,23 @@ pub struct Jvm {
     /// Absent if that cannot be told.
     allows_attach: Option<bool>,
     has_stray_trigger: bool,
+    /// Whether it is inside another program, whose handler for SIGQUIT may be the one in place.
+    is_embedded: bool,
+    will_be_killed: bool,
     deadline: Instant,
     pub quits_sent: usize,
 }
 
 impl Jvm {
     /// The calling thread takes on the JVM's user for good, so this needs one of its own.
-    pub fn open(process: &Process) -> Result<Self, Finding> {
+    pub fn open(process: &Process) -> Result<Self, NoDump> {
         let (pid, handle) = (process.id.pid, Handle::open(process.id));
         let files = sys::mapped_files(pid);
         // OpenJ9 has a libjvm.so too, but answers SIGQUIT with a file in its working folder.
         if !files.contains("libjvm.so") || files.iter().any(|file| file.starts_with("libj9vm")) {
-            return Err(Finding::NotHotSpot);
+            return Err(NoDump::NotHotSpot);
         }
-        let status = sys::status(pid).ok_or(Finding::NoAnswer)?;
+        let status = sys::status(pid).ok_or(NoDump::NoAnswer)?;
         let inner_pid = status.inner_pid.to_string();
         let triggers =
             ["cwd", "root/tmp"].map(|place| format!("/proc/{pid}/{place}/.attach_pid{inner_pid}"));
@@ -64,6 +69,8 @@ impl Jvm {
             status,
             handle,
             allows_attach: None,
+            is_embedded: process.command.embeds_jvm,
+            will_be_killed: false,
             deadline: Instant::now(),
             quits_sent: 0,
         };
@@ -80,19 +87,22 @@ impl Jvm {
     }
 
     /// A dump that cannot show in the JVM's log, and that pauses it as little as may be.
-    pub fn quiet_dump(&mut self) -> Option<String> {
+    pub fn quiet_dump(&mut self) -> Attempt {
         self.deadline = Instant::now() + PATIENCE;
         if self.connect().is_none() && (self.allows_attach != Some(true) || self.has_stray_trigger)
         {
-            return None;
+            return Err(NoDump::Unsafe);
         }
-        self.open_socket().ok()?.ok()?;
-        Some(self.with_virtual_threads(self.request("threaddump", "").ok()?))
+        self.open_socket().map_err(|_| NoDump::Unsafe)??;
+        let dump = self
+            .request("threaddump", "")
+            .map_err(|_| NoDump::NoAnswer)?;
+        Ok(self.with_virtual_threads(dump))
     }
 
     /// The best that can be had of a JVM that is still there at the timeout.
-    pub fn last_dump(&mut self) -> Attempt {
-        self.deadline = Instant::now() + PATIENCE;
+    pub fn last_dump(&mut self, will_be_killed: bool) -> Attempt {
+        (self.deadline, self.will_be_killed) = (Instant::now() + PATIENCE, will_be_killed);
         if self.allows_attach == Some(false) {
             return Err(self.print_dump(true));
         }
@@ -102,7 +112,7 @@ impl Jvm {
         }
         let mut dump = self
             .request("threaddump", "")
-            .map_err(|_| Finding::NoAnswer)?;
+            .map_err(|_| NoDump::NoAnswer)?;
         if threads::parse(&dump)
             .iter()
             .any(threads::Thread::is_parked_on_lock)
@@ -120,7 +130,7 @@ impl Jvm {
     }
 
     /// The outer error means that there is no trigger, and that nothing was sent.
-    fn open_socket(&mut self) -> nix::Result<Result<(), Finding>> {
+    fn open_socket(&mut self) -> nix::Result<Result<(), NoDump>> {
         if self.connect().is_some() {
             return Ok(Ok(()));
         }
@@ -136,8 +146,8 @@ impl Jvm {
             .quit()
             .and_then(|()| match self.poll(|| self.connect().is_some()) {
                 true => Ok(()),
-                false if self.allows_attach.is_none() => Err(Finding::PerhapsInOwnLog),
-                false => Err(Finding::NoAnswer),
+                false if self.allows_attach.is_none() => Err(NoDump::PerhapsInOwnLog),
+                false => Err(NoDump::NoAnswer),
             });
         if is_own_trigger {
             self.remove(&trigger, UnlinkatFlags::NoRemoveDir);
@@ -167,7 +177,7 @@ impl Jvm {
     }
 
     /// Sends SIGQUIT alone. With a trigger file about, the JVM would take it for an attach instead.
-    fn print_dump(&mut self, will_print: bool) -> Finding {
+    fn print_dump(&mut self, will_print: bool) -> NoDump {
         if let Err(finding) = self.quit() {
             return finding;
         }
@@ -175,19 +185,21 @@ impl Jvm {
             sys::status(self.pid).is_some_and(|status| !status.signals.has_pending(Signal::SIGQUIT))
         });
         if will_print && is_taken {
-            Finding::InOwnLog
+            NoDump::InOwnLog
         } else {
-            Finding::NoAnswer
+            NoDump::NoAnswer
         }
     }
 
-    fn quit(&mut self) -> Result<(), Finding> {
-        if !self.status.signals.catches(Signal::SIGQUIT) {
-            return Err(Finding::Unsafe);
+    fn quit(&mut self) -> Result<(), NoDump> {
+        // Attaching starts a thread, and a JVM that cannot start one exits.
+        let may_end_it = || self.is_embedded || !sys::can_start_threads(self.pid, SPARE_THREADS);
+        if !self.status.signals.catches(Signal::SIGQUIT) || (!self.will_be_killed && may_end_it()) {
+            return Err(NoDump::Unsafe);
         }
         self.handle
             .signal(Signal::SIGQUIT)
-            .map_err(|_| Finding::NoAnswer)?;
+            .map_err(|_| NoDump::NoAnswer)?;
         self.quits_sent += 1;
         Ok(())
     }
@@ -256,7 +268,7 @@ fn read_bounded(source: impl Read) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// The JVM's own word, from the file that `jstat` reads. Padding follows a counter's name.
+/// What the JVM itself says, in the file that `jstat` reads. Padding follows a counter's name.
 fn allows_attach_by_counters(counters: &[u8]) -> Option<bool> {
     let value = &counters[memchr::memmem::find(counters, CAPABILITIES)? + CAPABILITIES.len()..];
     Some(*value.iter().find(|&&byte| byte != 0)? == b'1')

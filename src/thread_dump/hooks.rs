@@ -3,10 +3,13 @@
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeSet;
+
 use super::threads::{self, Thread};
-use crate::report::{Activity, Culprit, Hang, Hook, Stack};
+use crate::report::{Activity, Culprit, Hook, Stack, Threads};
 
 const MAX_OWN_FRAMES: usize = 3;
+const MAX_LIBRARY_FRAMES: usize = 2;
 /// How many different places in the application are shown.
 const MAX_PLACES: usize = 3;
 /// How far a chain of lock owners is followed.
@@ -30,31 +33,44 @@ const DESTROYERS: &[&str] = &[
     "DisposableBeanAdapter",
 ];
 
-/// What the dump shows of the shutdown.
-pub fn explain(dump: &str) -> Hang {
+/// What the dump shows. The working threads are left out where the hooks wait for none of them,
+/// unless `shows_all`.
+pub fn explain(dump: &str, shows_all: bool) -> Threads {
     let (threads, virtual_threads) = (threads::parse(dump), threads::parse_virtual(dump));
-    let Some(runner) = threads.iter().position(is_runner) else {
-        return Hang::NotShuttingDown(working(dump));
-    };
-    let hooks = find_hooks(&threads, runner);
-    let is_hook = |thread: &Thread<'_>| hooks.iter().any(|&hook| std::ptr::eq(hook, thread));
-    let all = threads.iter().chain(&virtual_threads);
-    let others = Vec::from_iter(all.filter(|thread| !is_runner(thread) && !is_hook(thread)));
-    Hang::Hooks(
+    let deadlocked = threads::parse_deadlocked(dump);
+    let is_deadlocked = |thread: &Thread<'_>| deadlocked.iter().any(|it| it.name == thread.name);
+    let runner = threads.iter().position(is_runner);
+    let hooks = runner.map(|runner| find_hooks(&threads, runner));
+    let is_hook = |thread: &Thread<'_>| {
         hooks
             .iter()
-            .map(|hook| describe(hook, &others, &threads))
-            .collect(),
-    )
-}
-
-/// The threads of a dump that are in the application's code.
-pub fn working(dump: &str) -> Vec<Culprit> {
-    let (threads, virtual_threads) = (threads::parse(dump), threads::parse_virtual(dump));
-    workers(
-        &Vec::from_iter(threads.iter().chain(&virtual_threads)),
-        &threads,
-    )
+            .flatten()
+            .any(|&hook| std::ptr::eq(hook, thread))
+    };
+    let live = Vec::from_iter(
+        threads
+            .iter()
+            .chain(&virtual_threads)
+            .filter(|it| !is_deadlocked(it)),
+    );
+    let waits =
+        |hook: &&Thread<'_>| activity(hook) == Activity::Draining || hook.runs("awaitTermination");
+    let shows_working = shows_all || hooks.as_ref().is_none_or(|hooks| hooks.iter().any(waits));
+    let others = live
+        .iter()
+        .filter(|it| shows_working && !is_runner(it) && !is_hook(it));
+    let describe = |hook: &&Thread<'_>| Hook {
+        stack: stack(hook),
+        activity: activity(hook),
+        owners: owners(hook, &live),
+    };
+    Threads {
+        deadlock: deadlocked.iter().map(stack).collect(),
+        working: workers(others.copied(), &live),
+        hooks: hooks
+            .as_ref()
+            .map(|hooks| hooks.iter().map(describe).collect()),
+    }
 }
 
 fn is_runner(thread: &Thread<'_>) -> bool {
@@ -87,19 +103,6 @@ fn find_hooks<'a>(threads: &'a [Thread<'a>], runner: usize) -> Vec<&'a Thread<'a
     hooks
 }
 
-fn describe(hook: &Thread<'_>, others: &[&Thread<'_>], all: &[Thread<'_>]) -> Hook {
-    let activity = activity(hook);
-    let mut culprits = owners(hook, all);
-    if culprits.is_empty() && (activity == Activity::Draining || hook.runs("awaitTermination")) {
-        culprits = workers(others, all);
-    }
-    Hook {
-        stack: stack(hook),
-        activity,
-        culprits,
-    }
-}
-
 fn activity(hook: &Thread<'_>) -> Activity {
     let destroyer = hook
         .frames
@@ -116,37 +119,24 @@ fn activity(hook: &Thread<'_>) -> Activity {
 }
 
 /// The owner of the lock that a thread waits for, then whoever holds that owner up, and so on.
-fn owners(waiter: &Thread<'_>, all: &[Thread<'_>]) -> Vec<Culprit> {
-    let mut culprits = Vec::new();
-    let mut chain = vec![waiter];
-    while culprits.len() < MAX_OWNERS
-        && let Some(lock) = chain[chain.len() - 1].awaited
+fn owners(waiter: &Thread<'_>, all: &[&Thread<'_>]) -> Vec<Culprit> {
+    let (mut culprits, mut awaited) = (Vec::new(), waiter.awaited);
+    while let Some(lock) = awaited.filter(|_| culprits.len() < MAX_OWNERS)
         && let Some(owner) = all.iter().find(|thread| thread.owns(lock))
     {
-        culprits.push(Culprit::Owning {
-            stack: stack(owner),
-            lock: lock_name(lock.class),
-        });
-        // A deadlock has now been shown whole.
-        if chain.iter().any(|&earlier| std::ptr::eq(earlier, owner)) {
-            break;
-        }
-        chain.push(owner);
+        awaited = owner.awaited;
+        let (stack, lock) = (stack(owner), lock_name(lock.class));
+        culprits.push(Culprit::Owning { stack, lock });
     }
     culprits
 }
 
 /// The threads that are in the application's code, one for each place, those with a request first.
-fn workers(others: &[&Thread<'_>], all: &[Thread<'_>]) -> Vec<Culprit> {
-    let mut working = others
-        .iter()
-        .filter(|thread| thread.frames.iter().any(|frame| is_own(frame)))
-        .collect::<Vec<_>>();
+fn workers<'a>(others: impl Iterator<Item = &'a Thread<'a>>, all: &[&Thread<'_>]) -> Vec<Culprit> {
+    let mut working =
+        Vec::from_iter(others.filter(|it| it.frames.iter().any(|frame| is_own(frame))));
     // An owner is shown below those that wait for it.
-    let awaited = working
-        .iter()
-        .filter_map(|thread| thread.awaited)
-        .collect::<Vec<_>>();
+    let awaited = Vec::from_iter(working.iter().filter_map(|thread| thread.awaited));
     working.retain(|thread| {
         thread.awaited.is_some() || !awaited.iter().any(|&lock| thread.owns(lock))
     });
@@ -170,24 +160,27 @@ fn workers(others: &[&Thread<'_>], all: &[Thread<'_>]) -> Vec<Culprit> {
     culprits
 }
 
-/// The top frame says what a thread waits on, and the application's frames say who asked for that.
+/// The top frame, the innermost frames of a library, the call that the application made into it,
+/// and the application's own frames.
 fn stack(thread: &Thread<'_>) -> Stack {
-    let has_own = thread.frames.iter().any(|frame| is_own(frame));
-    let telling = thread.frames.iter().enumerate().filter(|(_, frame)| {
-        if has_own {
-            is_own(frame)
-        } else {
-            !is_in(PLATFORM, frame)
-        }
-    });
-    let below_top = telling
-        .take(MAX_OWN_FRAMES)
-        .filter(|&(depth, _)| depth > 0)
-        .map(|(_, frame)| frame);
-    let frames = thread.frames.first().into_iter().chain(below_top);
+    let frames = &thread.frames;
+    let depths = |test: fn(&str) -> bool| (0..frames.len()).filter(move |&it| test(frames[it]));
+    let first_own = depths(is_own).next();
+    let in_library =
+        depths(|frame| is_in(LIBRARIES, frame)).filter(|&it| first_own.is_none_or(|own| it < own));
+    let mut shown = BTreeSet::from([0, first_own.unwrap_or(0).saturating_sub(1)]);
+    shown.extend(
+        in_library
+            .take(MAX_LIBRARY_FRAMES)
+            .chain(depths(is_own).take(MAX_OWN_FRAMES)),
+    );
     Stack {
         thread: thread.name.to_owned(),
-        frames: frames.map(|&frame| frame.to_owned()).collect(),
+        frames: Vec::from_iter(
+            shown
+                .iter()
+                .filter_map(|&it| Some((*frames.get(it)?).to_owned())),
+        ),
     }
 }
 

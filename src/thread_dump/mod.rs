@@ -1,6 +1,9 @@
-//! Thread dumps of a JVM that is slow to stop: while it has requests in flight, and at the timeout.
+//! Thread dumps of a JVM that is slow to stop.
 //!
-//! It only listens to events and works on its own threads, so it cannot delay or change a stop.
+//! With a timeout of 90 s they are taken at 5 s, 15 s and so on, and a last one at 88 s. If Spring
+//! gives up on a job at 30 s and exits, the report shows the one from 25 s.
+//!
+//! This only listens to events and works on its own threads, so it cannot delay or change a stop.
 
 mod attach;
 mod hooks;
@@ -19,15 +22,19 @@ use std::time::{Duration, Instant, SystemTime};
 use attach::Jvm;
 use nix::sys::signal::Signal;
 
-use crate::model::{Identity, Policy, Process};
-use crate::report::{Diagnosis, Event, Fate, Finding, Hang, Report, Step};
+use crate::model::{FIRST_DUMP, Identity, Policy, Process};
+use crate::report::{Activity, Diagnosis, Event, Fate, NoDump, PortReport, Report, Step, Threads};
 use crate::sys::interrupts;
 
+const DUMP_PERIOD: Duration = Duration::from_secs(10);
+const MAX_KEPT: usize = 20;
+/// From this time on a stop is slow enough to explain, even if it drops no request.
+const SLOW: Duration = Duration::from_secs(15);
 /// How long the threads get to tidy up after the stop. One may hang on the target's file system.
 const TIDYING_TIME: Duration = Duration::from_millis(500);
 
 /// A dump, or why there is none.
-type Attempt = Result<String, Finding>;
+type Attempt = Result<String, NoDump>;
 
 /// The dumps of one run.
 pub struct Dumps {
@@ -38,22 +45,18 @@ pub struct Dumps {
 /// The thread that attaches to one JVM.
 struct Examiner {
     jvm: Arc<Process>,
-    occasions: Sender<Occasion>,
+    /// A message asks for the last dump. Dropping it ends the thread.
+    notice: Option<Sender<()>>,
     results: Receiver<Results>,
     has_reached_timeout: bool,
 }
 
-enum Occasion {
-    /// This long after the signal.
-    InFlight(Duration),
-    Timeout,
-}
-
+/// The attempts on one JVM, each with its time.
 #[derive(Default)]
 struct Results {
-    /// The latest dump with requests in flight, and its time.
-    early: Option<(Duration, String)>,
-    last: Option<Attempt>,
+    /// The first few of the timer's, and its latest.
+    early: Vec<(Duration, Attempt)>,
+    last: Option<(Duration, Attempt)>,
     quits_sent: usize,
 }
 
@@ -66,131 +69,164 @@ impl Dumps {
         }
     }
 
-    /// Starts the dumps that an event calls for, and notes which JVMs reach the timeout.
+    /// Starts the timer of each JVM that is waited for, and notes which reach the timeout.
     pub fn observe(&self, event: &Event) {
-        let (jvm, occasion) = match event {
-            Event::StillServing { jvm, after } => (jvm, Some(Occasion::InFlight(*after))),
-            Event::Stopping { process, step, .. } if process.command.runs_jvm() => match step {
-                Step::TimeoutIsNear => (process, Some(Occasion::Timeout)),
-                Step::Killed | Step::Concluded(Fate::TimedOut) => (process, None),
-                _ => return,
-            },
-            _ => return,
-        };
         let mut examiners = self.examiners.lock().unwrap();
-        let examiner = examiners
-            .entry(jvm.id)
-            .or_insert_with(|| Examiner::start(jvm));
-        match occasion {
-            Some(occasion) => _ = examiner.occasions.send(occasion),
-            None => examiner.has_reached_timeout = true,
+        if let Event::Waiting {
+            since,
+            policy,
+            waits,
+        } = event
+        {
+            let processes = waits.values().flat_map(|wait| &wait.processes);
+            for jvm in processes.filter(|it| it.command.runs_jvm() && policy.may_attach()) {
+                let start = || Examiner::start(jvm, *since, *policy);
+                examiners.entry(jvm.id).or_insert_with(start);
+            }
+        } else if let Event::Stopping { process, step, .. } = event
+            && let Some(examiner) = examiners.get_mut(&process.id)
+        {
+            match step {
+                Step::TimeoutIsNear => _ = examiner.notice.as_ref().map(|it| it.send(())),
+                Step::Killed | Step::Concluded(Fate::TimedOut) => {
+                    examiner.has_reached_timeout = true
+                }
+                Step::Concluded(_) => examiner.notice = None,
+                _ => {}
+            }
         }
     }
 
-    /// Adds to the report each SIGQUIT that was sent, and the dumps that explain a loss.
+    /// Adds to the report each SIGQUIT that was sent, and the dumps that explain a loss or a delay.
     pub fn finish(&self, report: &mut Report, policy: Policy) {
-        let examiners = std::mem::take(&mut *self.examiners.lock().unwrap());
-        // Dropping the senders lets all the threads tidy up at once.
-        let ending = Vec::from_iter(
-            examiners
-                .into_values()
-                .map(|examiner| (examiner.jvm, examiner.results, examiner.has_reached_timeout)),
-        );
+        let mut examiners = std::mem::take(&mut *self.examiners.lock().unwrap());
+        examiners.values_mut().for_each(|it| it.notice = None);
         let began = Instant::now();
-        for (jvm, results, has_reached_timeout) in ending {
-            let results = receive(&results, began);
-            record_quits(report, &jvm, results.quits_sent);
-            let has_last_dump = matches!(results.last, Some(Ok(_)));
-            let explained_from = has_last_dump.then_some(policy.timeout);
-            let mut findings = Vec::new();
-            if let Some((after, dump)) = results.early
-                && has_unexplained_loss(report, &jvm, explained_from)
+        for (id, examiner) in examiners {
+            let results = receive(&examiner.results, began);
+            for signals in report
+                .ports
+                .iter_mut()
+                .filter_map(|it| it.signals.get_mut(&id))
             {
-                let culprits = hooks::working(&dump);
-                findings.push(self.dumped(&jvm, &dump, Hang::Requests { after, culprits }));
+                let kill = signals.pop_if(|signal| *signal == Signal::SIGKILL);
+                signals
+                    .extend(std::iter::repeat_n(Signal::SIGQUIT, results.quits_sent).chain(kill));
             }
-            if has_reached_timeout {
-                findings.extend(self.at_timeout(&jvm, results.last));
-            }
-            for finding in findings {
-                let jvm = Arc::clone(&jvm);
-                report.diagnoses.push(Diagnosis { jvm, finding });
+            // Of a JVM with several ports, the one that dropped the most has the report.
+            let own = report
+                .ports
+                .iter_mut()
+                .filter(|it| it.signals.contains_key(&id));
+            if let Some(port) = own.max_by_key(|port| port.dropped()) {
+                port.diagnoses
+                    .extend(self.diagnose(&examiner, results, port, policy));
             }
         }
     }
 
-    fn at_timeout(&self, jvm: &Process, attempt: Option<Attempt>) -> Option<Finding> {
-        match attempt.unwrap_or(Err(Finding::NoTime)) {
-            Ok(dump) => Some(self.dumped(jvm, &dump, hooks::explain(&dump))),
-            // These are news only to someone who asked for a file.
-            Err(Finding::NotHotSpot | Finding::NoTime) if self.folder.is_none() => None,
-            Err(finding) => Some(finding),
-        }
+    fn diagnose(
+        &self,
+        examiner: &Examiner,
+        results: Results,
+        port: &PortReport,
+        policy: Policy,
+    ) -> Vec<Diagnosis> {
+        let last = examiner.has_reached_timeout.then(|| {
+            results
+                .last
+                .unwrap_or((policy.timeout, Err(NoDump::NoTime)))
+        });
+        let has_last = matches!(last, Some((_, Ok(_))));
+        // The last dump explains all but requests that had been dropped before it.
+        let is_loss_unexplained = port.requests.is_some_and(|requests| match has_last {
+            true => requests.cut > 0 && requests.cut_after < policy.notice(),
+            false => port.dropped() > 0,
+        });
+        // Once Spring has given up on the requests it interrupts their threads, so a later dump shows less.
+        let lost_at = port.requests.map_or(Duration::ZERO, |it| it.cut_after);
+        let early = results.early.into_iter();
+        let early = early.max_by_key(|(after, attempt)| (attempt.is_ok(), *after <= lost_at));
+        let early = early.filter(|(after, attempt)| match attempt {
+            Ok(dump) => {
+                is_loss_unexplained
+                    || (!has_last && *after >= SLOW && is_busy(&hooks::explain(dump, true)))
+            }
+            Err(_) => is_loss_unexplained && last.is_none(),
+        });
+        let early = early.map(|early| self.describe(&examiner.jvm, early, true));
+        let last = last.map(|last| self.describe(&examiner.jvm, last, false));
+        early.into_iter().chain(last).flatten().collect()
     }
 
-    fn dumped(&self, jvm: &Process, dump: &str, hang: Hang) -> Finding {
-        let suffix = if matches!(hang, Hang::Requests { .. }) {
-            "-requests"
-        } else {
-            ""
+    fn describe(
+        &self,
+        jvm: &Arc<Process>,
+        (after, attempt): (Duration, Attempt),
+        is_early: bool,
+    ) -> Option<Diagnosis> {
+        let suffix = if is_early { "-requests" } else { "" };
+        let saved = self.folder.as_ref().zip(attempt.as_ref().ok());
+        // These are news only to someone who asked for a file.
+        let is_news = match attempt {
+            Err(NoDump::NotHotSpot | NoDump::NoTime) => self.folder.is_some(),
+            Err(NoDump::Unsafe) => self.folder.is_some() || !is_early,
+            _ => true,
         };
-        let saved = self
-            .folder
-            .as_deref()
-            .map(|folder| save(dump, jvm, folder, suffix));
-        Finding::Dumped { hang, saved }
+        is_news.then_some(Diagnosis {
+            jvm: Arc::clone(jvm),
+            after,
+            saved: saved.map(|(folder, dump)| save(dump, jvm, folder, suffix)),
+            finding: attempt.map(|dump| hooks::explain(&dump, is_early)),
+        })
     }
 }
 
 impl Examiner {
-    fn start(jvm: &Arc<Process>) -> Self {
-        let ((occasions, inbox), (sender, results)) = (mpsc::channel(), mpsc::channel());
+    fn start(jvm: &Arc<Process>, since: Instant, policy: Policy) -> Self {
+        let ((notice, inbox), (sender, results)) = (mpsc::channel(), mpsc::channel());
         let process = Arc::clone(jvm);
-        let _ = thread::Builder::new().spawn(move || sender.send(examine(&process, inbox)));
+        let _ = thread::Builder::new()
+            .spawn(move || sender.send(examine(&process, since, policy, &inbox)));
         Self {
             jvm: Arc::clone(jvm),
-            occasions,
+            notice: Some(notice),
             results,
             has_reached_timeout: false,
         }
     }
 }
 
-/// Adds the SIGQUITs to the JVM's signals, before any SIGKILL.
-fn record_quits(report: &mut Report, jvm: &Process, count: usize) {
-    for port in &mut report.ports {
-        if let Some(signals) = port.signals.get_mut(&jvm.id) {
-            let kill = signals.pop_if(|signal| *signal == Signal::SIGKILL);
-            signals.extend(std::iter::repeat_n(Signal::SIGQUIT, count).chain(kill));
-        }
-    }
-}
-
-/// Whether the JVM dropped requests in flight. From `explained_from` on, the last dump covers that.
-fn has_unexplained_loss(report: &Report, jvm: &Process, explained_from: Option<Duration>) -> bool {
-    let own = report
-        .ports
-        .iter()
-        .filter(|port| port.signals.contains_key(&jvm.id));
-    own.filter_map(|port| port.requests).any(|requests| {
-        requests.cut > 0 && explained_from.is_none_or(|time| requests.cut_after < time)
+/// Whether the JVM is shutting down, and a thread is still in the application's code.
+fn is_busy(threads: &Threads) -> bool {
+    threads.hooks.as_ref().is_some_and(|hooks| {
+        !threads.working.is_empty()
+            || !threads.deadlock.is_empty()
+            || hooks.iter().any(|hook| hook.activity != Activity::Draining)
     })
 }
 
-/// Takes a dump on each occasion, until there are no more.
-fn examine(process: &Process, occasions: Receiver<Occasion>) -> Results {
-    let (mut results, mut jvm) = (Results::default(), None);
-    for occasion in occasions {
-        match (occasion, jvm.get_or_insert_with(|| Jvm::open(process))) {
-            (Occasion::InFlight(after), Ok(jvm)) if results.last.is_none() => {
-                results.early = jvm.quiet_dump().map(|dump| (after, dump)).or(results.early);
-            }
-            (Occasion::InFlight(_), _) => {}
-            (Occasion::Timeout, Ok(jvm)) => results.last = Some(jvm.last_dump()),
-            (Occasion::Timeout, Err(finding)) => {
-                results.last = Some(Err(std::mem::replace(finding, Finding::NoAnswer)))
-            }
+/// Takes a dump whenever the timer or the notice calls for one, until the stop is over.
+fn examine(process: &Process, since: Instant, policy: Policy, notice: &Receiver<()>) -> Results {
+    let (mut results, mut jvm, mut due) = (Results::default(), None, FIRST_DUMP);
+    loop {
+        let woken = notice.recv_timeout(due.saturating_sub(since.elapsed()));
+        if woken == Err(RecvTimeoutError::Disconnected) {
+            break;
         }
+        let after = since.elapsed();
+        let jvm = jvm
+            .get_or_insert_with(|| Jvm::open(process))
+            .as_mut()
+            .map_err(|cause| *cause);
+        if woken.is_ok() {
+            results.last = Some((after, jvm.and_then(|jvm| jvm.last_dump(policy.kills()))));
+            due = Duration::MAX;
+            continue;
+        }
+        results.early.truncate(MAX_KEPT - 1);
+        results.early.push((after, jvm.and_then(Jvm::quiet_dump)));
+        due += DUMP_PERIOD;
     }
     if let Some(Ok(jvm)) = jvm {
         jvm.tidy();
@@ -202,17 +238,14 @@ fn examine(process: &Process, occasions: Receiver<Occasion>) -> Results {
 /// A JVM that lives on may still be answering. After an interrupt that is not waited for.
 fn receive(results: &Receiver<Results>, began: Instant) -> Results {
     loop {
-        let patience = if interrupts::received().is_some() {
-            Duration::ZERO
-        } else {
-            attach::PATIENCE
-        };
+        let patience = attach::PATIENCE * u32::from(interrupts::received().is_none());
         match results.recv_timeout(TIDYING_TIME / 10) {
             Ok(results) => return results,
             Err(RecvTimeoutError::Timeout) if began.elapsed() < patience + TIDYING_TIME => {}
             Err(_) => {
+                let last = Some((Duration::ZERO, Err(NoDump::NoAnswer)));
                 return Results {
-                    last: Some(Err(Finding::NoAnswer)),
+                    last,
                     ..Results::default()
                 };
             }

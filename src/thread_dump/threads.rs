@@ -89,8 +89,18 @@ pub fn parse(dump: &str) -> Vec<Thread<'_>> {
     threads
 }
 
+/// The threads in the JVM's own report of deadlocks, which lists each once more without its frames.
+pub fn parse_deadlocked(dump: &str) -> Vec<Thread<'_>> {
+    let report = dump.split_once("\nFound one Java-level deadlock");
+    let mut threads = parse(report.unwrap_or_default().1);
+    threads.retain(|thread| !thread.frames.is_empty());
+    threads
+}
+
 fn parse_header(header: &str) -> Thread<'_> {
-    let (name, rest) = header.rsplit_once("\" ").unwrap_or((header, ""));
+    let (name, rest) = header
+        .rsplit_once("\" ")
+        .unwrap_or((header.trim_end_matches("\":"), ""));
     let number = rest
         .strip_prefix('#')
         .and_then(|rest| rest.split(' ').next()?.parse().ok());

@@ -125,6 +125,8 @@ impl Kernel {
             local,
             remote,
             user: Some(Uid::from_raw(0)),
+            cookie: id,
+            exchange: None,
         });
         self.tasks.get_mut(&pid).unwrap().sockets.push(id);
         id

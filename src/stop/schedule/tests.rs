@@ -77,7 +77,7 @@ fn schedule_of(policy: Policy, fakes: &[Fake]) -> Schedule {
             listeners: BTreeSet::new(),
             writers: Vec::from_iter(fake.writer.map(identity)),
         };
-        let mut record = Record::new(&target, None, Duration::ZERO);
+        let mut record = Record::new(&target, Duration::ZERO);
         record.holders.insert(target.process.id.pid);
         schedule.records.insert(identity(pid), record);
     }

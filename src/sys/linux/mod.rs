@@ -2,13 +2,12 @@
 
 mod as_user;
 mod descriptors;
+mod limits;
 pub mod proc_files;
 mod process;
 mod sock_diag;
 mod systemd;
 mod tcp;
-mod tcp_row;
-mod tcp_table;
 
 use std::fs;
 use std::os::fd::OwnedFd;
@@ -17,14 +16,16 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 pub use as_user::{act_as, connect_to};
 pub use descriptors::{held_sockets, open_files, pipe_ends, shares_none, standard_pipes};
+pub use limits::can_start_threads;
 use nix::sys::signal::Signal;
 pub use process::{
     in_other_network, mapped_files, other_thread, stat, status, thread_names, with_command_line,
     with_environment,
 };
 use rustix::process::{PidfdFlags, pidfd_open, pidfd_send_signal};
+pub use sock_diag::CloseEvents;
 pub use systemd::{ask_systemd, unit_of};
-pub use tcp::{Closings, connections, connections_so_far, ephemeral_ports, socket_count, sockets};
+pub use tcp::{connections_so_far, ephemeral_ports, sockets};
 
 use crate::model::Pid;
 

@@ -3,21 +3,19 @@
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, SocketAddr};
 use std::ops::RangeInclusive;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::time::Duration;
 
-use nix::errno::Errno;
 use nix::libc::{self, BPF_ABS, BPF_H, BPF_JGE, BPF_JGT, BPF_JMP, BPF_LD, BPF_RET};
 use rustix::buffer::spare_capacity;
+use rustix::io::Errno;
 use rustix::net::netlink::{SOCK_DIAG, SocketAddrNetlink};
 use rustix::net::sockopt::{set_socket_recv_buffer_size, set_socket_recv_buffer_size_force};
 use rustix::net::{
     AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, bind, recv, send, socket_with,
 };
 
-use super::proc_files::to_errno;
-use super::tcp_row::{Filter, Row};
-use crate::model::{Exchange, Uid};
+use crate::model::{Exchange, OPEN_STATES, Socket, SocketState, Uid};
 use crate::sys::End;
 
 const NLMSG_ERROR: u16 = 2;
@@ -29,10 +27,14 @@ const INET_DIAG_INFO: u16 = 2;
 /// `SKNLGRP_INET_TCP_DESTROY` and `SKNLGRP_INET6_TCP_DESTROY`.
 const DESTROY_GROUPS: u32 = 0b101;
 const ALIGNMENT: usize = 4;
+/// The state in which a bound socket is listed.
+const CLOSE: u8 = 7;
+/// The state by which it is asked for. Linux before 6.8 gives none.
+const BOUND_INACTIVE: u8 = 13;
 
 const DUMP_BUFFER_SIZE: usize = 32 * 1024;
-const CLOSING_BUFFER_SIZE: usize = 2048;
-/// Room in the kernel for the closings of some 25,000 connections at once.
+const EVENT_BUFFER_SIZE: usize = 2048;
+/// Room in the kernel for the close events of some 25,000 connections at once.
 const QUEUE_SIZE: usize = 16 << 20;
 
 /// Offsets in `nlmsghdr`.
@@ -81,10 +83,29 @@ mod info {
     pub const BYTES_SENT: usize = 200;
 }
 
-/// Lists sockets, and keeps what `keep` makes of them.
-pub fn dump<T>(filter: &Filter<'_>, keep: impl Fn(Row) -> Option<T>) -> io::Result<Vec<T>> {
+/// What a state of net/tcp_states.h means to gstop.
+pub fn state_of(code: u8) -> Option<SocketState> {
+    Some(match code {
+        1 => SocketState::Established,
+        // FIN_WAIT1, FIN_WAIT2, LAST_ACK and CLOSING.
+        4 | 5 | 9 | 11 => SocketState::Closed,
+        6 => SocketState::TimeWait,
+        8 => SocketState::HalfClosed,
+        10 => SocketState::Listening,
+        CLOSE | BOUND_INACTIVE => SocketState::Bound,
+        _ => return None,
+    })
+}
+
+/// Lists the sockets in these states that are wanted. The kernel can filter by one port itself.
+pub fn dump(
+    states: &[SocketState],
+    end: End,
+    port: Option<u16>,
+    is_wanted: impl Fn(&Socket) -> bool,
+) -> io::Result<Vec<Socket>> {
     let channel = open()?;
-    send(&channel, &encode(filter), SendFlags::empty())?;
+    send(&channel, &encode(states, end, port), SendFlags::empty())?;
     let mut kept = Vec::new();
     let mut buffer = Vec::with_capacity(DUMP_BUFFER_SIZE);
     loop {
@@ -97,22 +118,58 @@ pub fn dump<T>(filter: &Filter<'_>, keep: impl Fn(Row) -> Option<T>) -> io::Resu
                 // A kernel without the TCP module for sock_diag says so here, not by an error.
                 NLMSG_DONE if field(body, 0) == Some([0; 4]) => return Ok(kept),
                 NLMSG_DONE | NLMSG_ERROR => return Err(ErrorKind::Unsupported.into()),
-                _ => kept.extend(keep(parse_row(body).ok_or(ErrorKind::InvalidData)?)),
+                _ => kept.extend(parse_socket(body).filter(&is_wanted)),
             }
         }
     }
 }
 
-/// Opens a channel that gets a message as each TCP socket on these ports is destroyed.
-pub fn subscribe(ports: RangeInclusive<u16>) -> io::Result<OwnedFd> {
-    let channel = open()?;
-    // Only root may go beyond the host's limit.
-    if set_socket_recv_buffer_size_force(&channel, QUEUE_SIZE).is_err() {
-        set_socket_recv_buffer_size(&channel, QUEUE_SIZE)?;
+/// The kernel's event for each TCP connection that is destroyed from now on. It never blocks.
+pub struct CloseEvents {
+    channel: OwnedFd,
+    /// Whether the kernel has dropped some, having found its queue full.
+    pub has_overflowed: bool,
+}
+
+impl CloseEvents {
+    /// Those of the ports in this range. Fails where sock_diag is refused.
+    pub fn subscribe(ports: RangeInclusive<u16>) -> io::Result<Self> {
+        let channel = open()?;
+        // Only root may go beyond the host's limit.
+        if set_socket_recv_buffer_size_force(&channel, QUEUE_SIZE).is_err() {
+            set_socket_recv_buffer_size(&channel, QUEUE_SIZE)?;
+        }
+        admit_only(&channel, ports);
+        bind(&channel, &SocketAddrNetlink::new(0, DESTROY_GROUPS))?;
+        Ok(Self {
+            channel,
+            has_overflowed: false,
+        })
     }
-    admit_only(&channel, ports);
-    bind(&channel, &SocketAddrNetlink::new(0, DESTROY_GROUPS))?;
-    Ok(channel)
+
+    /// Takes up to `limit` events.
+    pub fn take(&mut self, limit: usize) -> Vec<Socket> {
+        let (mut closed, mut buffer) = (Vec::new(), [0; EVENT_BUFFER_SIZE]);
+        for _ in 0..limit {
+            match recv(&self.channel, &mut buffer, RecvFlags::DONTWAIT) {
+                Ok((length, _)) => {
+                    let message = take_message(&mut &buffer[..length]);
+                    closed.extend(message.and_then(|(_, body)| parse_socket(body)));
+                }
+                Err(Errno::AGAIN) => break,
+                // Those that were queued before an overflow are still there.
+                Err(_) => self.has_overflowed = true,
+            }
+        }
+        // A listener has an event too. It has never had a peer.
+        closed.retain(|socket| !socket.remote.ip().is_unspecified());
+        closed
+    }
+
+    /// What is readable once there is an event to take.
+    pub fn descriptor(&self) -> BorrowedFd<'_> {
+        self.channel.as_fd()
+    }
 }
 
 /// Has the kernel leave out other ports, whose traffic could fill the queue. It is optional.
@@ -155,16 +212,6 @@ fn admit_only(channel: &OwnedFd, ports: RangeInclusive<u16>) {
     };
 }
 
-/// The next message on a channel from `subscribe`, or `EAGAIN`.
-pub fn receive_closing(channel: &OwnedFd) -> nix::Result<Row> {
-    let mut buffer = [0; CLOSING_BUFFER_SIZE];
-    let (length, _) = recv(channel, &mut buffer, RecvFlags::DONTWAIT).map_err(to_errno)?;
-    let message = take_message(&mut &buffer[..length]);
-    message
-        .and_then(|(_, body)| parse_row(body))
-        .ok_or(Errno::EBADMSG)
-}
-
 fn open() -> rustix::io::Result<OwnedFd> {
     socket_with(
         AddressFamily::NETLINK,
@@ -174,27 +221,27 @@ fn open() -> rustix::io::Result<OwnedFd> {
     )
 }
 
-fn encode(filter: &Filter<'_>) -> [u8; request::SIZE] {
+fn encode(states: &[SocketState], end: End, port: Option<u16>) -> [u8; request::SIZE] {
+    let is_asked =
+        |&code: &u8| code != CLOSE && state_of(code).is_some_and(|it| states.contains(&it));
+    let mask: u32 = (0..=BOUND_INACTIVE)
+        .filter(is_asked)
+        .map(|code| 1 << code)
+        .sum();
+    let port_offset = match end {
+        End::Local => request::LOCAL_PORT,
+        End::Remote => request::REMOTE_PORT,
+    };
     let mut bytes = [0; request::SIZE];
-    put(
-        &mut bytes,
-        header::LENGTH,
-        (request::SIZE as u32).to_ne_bytes(),
-    );
-    put(&mut bytes, header::TYPE, TCPDIAG_GETSOCK.to_ne_bytes());
-    put(&mut bytes, header::FLAGS, NLM_F_REQUEST_DUMP.to_ne_bytes());
-    put(&mut bytes, request::STATES, filter.states.to_ne_bytes());
-    if filter.wants_exchange {
-        bytes[request::EXTENSIONS] = 1 << (INET_DIAG_INFO - 1);
-    }
-    // The kernel can filter by one port, which matters on a host with very many connections.
-    if let (Some(port), 1) = (filter.ports.first(), filter.ports.len()) {
-        let offset = if filter.end == End::Local {
-            request::LOCAL_PORT
-        } else {
-            request::REMOTE_PORT
-        };
-        put(&mut bytes, offset, port.to_be_bytes());
+    let mut put =
+        |offset: usize, value: &[u8]| bytes[offset..][..value.len()].copy_from_slice(value);
+    put(header::LENGTH, &(request::SIZE as u32).to_ne_bytes());
+    put(header::TYPE, &TCPDIAG_GETSOCK.to_ne_bytes());
+    put(header::FLAGS, &NLM_F_REQUEST_DUMP.to_ne_bytes());
+    put(request::STATES, &mask.to_ne_bytes());
+    put(port_offset, &port.unwrap_or(0).to_be_bytes());
+    if states.starts_with(OPEN_STATES) {
+        put(request::EXTENSIONS, &[1 << (INET_DIAG_INFO - 1)]);
     }
     bytes
 }
@@ -212,14 +259,16 @@ fn take_message<'a>(bytes: &mut &'a [u8]) -> Option<(u16, &'a [u8])> {
     Some(message)
 }
 
-fn parse_row(body: &[u8]) -> Option<Row> {
+fn parse_socket(body: &[u8]) -> Option<Socket> {
     let remote = parse_end(body, message::REMOTE_ADDRESS, message::REMOTE_PORT)?;
-    Some(Row {
-        state: *body.get(message::STATE)?,
+    Some(Socket {
+        state: state_of(*body.get(message::STATE)?)?,
         local: parse_end(body, message::LOCAL_ADDRESS, message::LOCAL_PORT)?,
         remote,
-        user: Uid::from_raw(u32::from_ne_bytes(field(body, message::USER)?)),
-        inode: u32::from_ne_bytes(field(body, message::INODE)?).into(),
+        user: field(body, message::USER)
+            .map(u32::from_ne_bytes)
+            .map(Uid::from_raw),
+        id: u32::from_ne_bytes(field(body, message::INODE)?).into(),
         cookie: u64::from_ne_bytes(field(body, message::COOKIE)?),
         exchange: find_info(body.get(message::SIZE..)?)
             .and_then(|info| parse_exchange(info, remote)),
@@ -267,8 +316,4 @@ fn parse_exchange(bytes: &[u8], remote: SocketAddr) -> Option<Exchange> {
 
 fn field<const N: usize>(bytes: &[u8], offset: usize) -> Option<[u8; N]> {
     bytes.get(offset..)?.first_chunk().copied()
-}
-
-fn put<const N: usize>(bytes: &mut [u8], offset: usize, value: [u8; N]) {
-    bytes[offset..offset + N].copy_from_slice(&value);
 }

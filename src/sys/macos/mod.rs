@@ -14,9 +14,7 @@ use nix::sys::event::{EvFlags, EventFilter, FilterFlag, KEvent, Kqueue};
 use nix::sys::signal::Signal;
 use nix::unistd::{getpgid, getppid};
 pub use process::{stat, status, with_command_line, with_environment};
-pub use tcp::{
-    Closings, connections, connections_so_far, ephemeral_ports, held_sockets, socket_count, sockets,
-};
+pub use tcp::{CloseEvents, connections_so_far, ephemeral_ports, held_sockets, sockets};
 
 use crate::model::{Pid, PipeId, Process, UnitState};
 
@@ -101,6 +99,11 @@ pub fn unit_of(_pid: Pid) -> Option<String> {
 /// There is no systemd.
 pub fn ask_systemd(_systemd: &Process, _units: &[&str]) -> BTreeMap<String, UnitState> {
     BTreeMap::new()
+}
+
+/// Only attaching needs this.
+pub fn can_start_threads(_pid: Pid, _count: u64) -> bool {
+    false
 }
 
 /// Only attaching needs this.

@@ -5,16 +5,16 @@ use std::convert::Infallible;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::ops::RangeInclusive;
-use std::os::fd::{AsFd, BorrowedFd, RawFd};
+use std::os::fd::{BorrowedFd, RawFd};
 use std::process::Command;
 use std::sync::Mutex;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use listeners::Protocol;
 
-use crate::model::{Connection, Pid, Socket, SocketId, SocketState, Uid};
+use crate::model::{Pid, Socket, SocketId, SocketState, Uid};
+use crate::sys::End;
 use crate::sys::macos_formats::{netstat_listeners, socket_id};
-use crate::sys::{End, TimeWait};
 
 /// The holder of each socket that has been listed. The crate gives both in one pass.
 static HOLDERS: Mutex<BTreeMap<SocketId, Pid>> = Mutex::new(BTreeMap::new());
@@ -56,21 +56,6 @@ pub fn held_sockets(
     Some(held.map(|&socket| (socket, -1)).collect())
 }
 
-/// One for each address and holder, since the crate cannot tell one connection from another.
-pub fn connections(ports: &BTreeSet<u16>, _: TimeWait) -> Result<Vec<Connection>> {
-    let open = sockets(&[SocketState::Established], End::Local, ports)?;
-    let connections = open.into_iter().map(|socket| Connection {
-        cookie: socket.id,
-        id: socket.id,
-        local: socket.local,
-        client_port: socket.remote.port(),
-        is_established: true,
-        is_closed: false,
-        exchange: None,
-    });
-    Ok(connections.collect())
-}
-
 /// The ports that the kernel gives to the client's end of a connection, by default.
 pub fn ephemeral_ports() -> RangeInclusive<u16> {
     49152..=65535
@@ -81,42 +66,26 @@ pub fn connections_so_far() -> Option<u64> {
     None
 }
 
-/// How many TCP sockets there are: not known here.
-pub fn socket_count() -> Option<usize> {
-    None
+/// macOS has no events for sockets that close, so there is never one of these.
+pub struct CloseEvents {
+    never: Infallible,
+    pub has_overflowed: bool,
 }
 
-/// macOS does not tell of sockets as they close, so there is never one of these.
-pub struct Closings(Infallible);
-
-impl Closings {
+impl CloseEvents {
     /// Always fails.
-    pub fn subscribe(_ports: &BTreeSet<u16>) -> io::Result<Self> {
+    pub fn subscribe(_ports: RangeInclusive<u16>) -> io::Result<Self> {
         Err(io::ErrorKind::Unsupported.into())
     }
 
     /// Cannot be called.
-    pub fn has_told_of_listener(&self) -> bool {
-        match self.0 {}
+    pub fn take(&mut self, _limit: usize) -> Vec<Socket> {
+        match self.never {}
     }
 
     /// Cannot be called.
-    pub fn has_overflowed(&self) -> bool {
-        match self.0 {}
-    }
-}
-
-impl AsFd for Closings {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        match self.0 {}
-    }
-}
-
-impl Iterator for Closings {
-    type Item = Connection;
-
-    fn next(&mut self) -> Option<Connection> {
-        match self.0 {}
+    pub fn descriptor(&self) -> BorrowedFd<'_> {
+        match self.never {}
     }
 }
 
@@ -159,9 +128,11 @@ fn socket(state: SocketState, local: SocketAddr, holder: Option<Pid>) -> Socket 
     let remote = SocketAddr::from((Ipv4Addr::UNSPECIFIED, 0));
     Socket {
         id: socket_id(state, local, holder),
+        cookie: 0,
         state,
         local,
         remote,
         user: None,
+        exchange: None,
     }
 }

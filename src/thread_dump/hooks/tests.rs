@@ -38,21 +38,23 @@ fn shutting_down(hook: &[&str], others: &[String]) -> Vec<String> {
     [&first, others, &last].concat()
 }
 
+/// The one hook, and the threads that are shown after it.
 #[track_caller]
-fn only_hook(threads: &[String]) -> Hook {
-    let Hang::Hooks(mut hooks) = explain(&threads.concat()) else {
-        panic!("not shutting down")
-    };
+fn only_hook(threads: &[String]) -> (Hook, Vec<String>) {
+    let found = explain(&threads.concat(), false);
+    let mut hooks = found.hooks.unwrap();
     assert_eq!(hooks.len(), 1, "{hooks:?}");
-    hooks.remove(0)
-}
-
-fn culprits(hook: &Hook) -> Vec<String> {
-    let culprits = hook.culprits.iter().map(|culprit| match culprit {
-        Culprit::Working { stack, others } => format!("{} +{others}", stack.thread),
-        Culprit::Owning { stack, lock } => format!("{} owns {lock}", stack.thread),
-    });
-    culprits.collect()
+    let hook = hooks.remove(0);
+    let culprits = hook
+        .owners
+        .iter()
+        .chain(&found.working)
+        .map(|culprit| match culprit {
+            Culprit::Working { stack, others } => format!("{} +{others}", stack.thread),
+            Culprit::Owning { stack, lock } => format!("{} owns {lock}", stack.thread),
+        });
+    let culprits = culprits.collect();
+    (hook, culprits)
 }
 
 #[test]
@@ -66,16 +68,20 @@ fn only_the_hook_is_named_in_either_order_of_threads() {
     ];
     let mut threads = shutting_down(&frames, &[thread("worker", 20, &["shop.Worker.run"])]);
     for _ in 0..2 {
-        let hook = only_hook(&threads);
+        let (hook, culprits) = only_hook(&threads);
         assert_eq!(
             (hook.stack.thread.as_str(), &hook.activity),
             ("closer", &Activity::Running)
         );
         assert_eq!(
             hook.stack.frames,
-            ["java.lang.Thread.sleep", "shop.Queue.flush"]
+            [
+                "java.lang.Thread.sleep",
+                "java.util.Timer.x",
+                "shop.Queue.flush"
+            ]
         );
-        assert!(hook.culprits.is_empty());
+        assert!(culprits.is_empty());
         threads.reverse();
     }
 }
@@ -92,7 +98,7 @@ fn the_destroy_method_is_named_however_deep_the_stack() {
         "java.lang.reflect.Method.invoke",
         destroyer,
     ];
-    let hook = only_hook(&shutting_down(&frames, &[]));
+    let (hook, _) = only_hook(&shutting_down(&frames, &[]));
     assert_eq!(
         hook.activity,
         Activity::Destroying("shop.Ledger.close".into())
@@ -121,16 +127,16 @@ fn a_drain_shows_the_threads_in_the_applications_code_with_requests_first() {
         thread("http-1", 22, &request),
         thread("http-2", 23, &request),
     ];
-    let hook = only_hook(&shutting_down(
+    let (hook, culprits) = only_hook(&shutting_down(
         &["java.util.Latch.await", LIFECYCLE],
         &others,
     ));
     assert_eq!(hook.activity, Activity::Draining);
-    assert_eq!(culprits(&hook), ["http-1 +1", "audit owns shop.Ledger"]);
+    assert_eq!(culprits, ["http-1 +1", "audit owns shop.Ledger"]);
 }
 
 #[test]
-fn the_owners_of_locks_are_followed_once_round_a_deadlock() {
+fn the_owners_of_locks_are_followed_and_a_deadlock_is_shown_once() {
     let hook = [
         "shop.A.close",
         "- waiting to lock <0x1> (a shop.Ledger)",
@@ -158,9 +164,30 @@ fn the_owners_of_locks_are_followed_once_round_a_deadlock() {
     ];
     let threads = shutting_down(&hook, &others);
     assert_eq!(
-        culprits(&only_hook(&threads)),
+        only_hook(&threads).1[..2],
         ["owner owns shop.Ledger", "closer owns ReentrantLock"]
     );
+    let report = "JNI global refs: 1
+
+Found one Java-level deadlock:
+\"owner\":
+  waiting
+\"closer\":
+  waiting
+
+\
+        Java stack information:
+\"owner\":
+	at shop.B.run
+\"closer\":
+	at shop.A.close
+";
+    let found = explain(&(threads.concat() + report), true);
+    assert_eq!(
+        Vec::from_iter(found.deadlock.iter().map(|it| it.thread.as_str())),
+        ["owner", "closer"]
+    );
+    assert!(found.working.is_empty() && found.hooks.unwrap()[0].owners.is_empty());
     assert_eq!(
         threads::parse(&threads.concat())
             .iter()
@@ -177,7 +204,12 @@ fn a_jvm_that_is_not_shutting_down_shows_its_threads_with_the_virtual_ones_of_ei
         #31 \"\" virtual\n      java.base/java.lang.VirtualThread.park(VirtualThread.java:1)\n      shop.Db.ask(Db.java:7)\n\n\
         #32 \"http\" virtual WAITING 2027-01-01\n    at java.base/java.lang.VirtualThread.park(VirtualThread.java:1)\n    \
         - locked <shop.Db@1>\n    at shop.Db.ask(Db.java:7)\n";
-    let Hang::NotShuttingDown(found) = explain(&dump) else {
+    let Threads {
+        hooks: None,
+        working: found,
+        ..
+    } = explain(&dump, false)
+    else {
         panic!("shutting down")
     };
     let [
@@ -193,5 +225,24 @@ fn a_jvm_that_is_not_shutting_down_shows_its_threads_with_the_virtual_ones_of_ei
             "java.lang.VirtualThread.park(VirtualThread.java:1)",
             "shop.Db.ask(Db.java:7)"
         ]
+    );
+}
+
+#[test]
+fn the_library_call_that_the_application_waits_in_is_shown() {
+    let frames = [
+        "jdk.Unsafe.park",
+        "java.util.SynchronousQueue.poll",
+        "com.zaxxer.ConcurrentBag.borrow",
+        "com.zaxxer.HikariPool.getConnection",
+        "com.zaxxer.HikariDataSource.getConnection",
+        "org.springframework.JdbcTemplate.query",
+        "shop.Orders.list",
+        "org.springframework.web.Servlet.service",
+    ];
+    let dump = thread("http", 1, &frames);
+    assert_eq!(
+        stack(&threads::parse(&dump)[0]).frames,
+        [0, 2, 3, 5, 6].map(|it| frames[it])
     );
 }

@@ -1,46 +1,55 @@
-use std::net::{IpAddr, Ipv4Addr};
-
 use super::*;
+use crate::model::SocketState::{Closed, Established, HalfClosed, TimeWait};
 
-/// A sighting: its time, its state, the bytes sent and received, and when each last grew.
+/// A sighting: its time, what it is, the bytes sent and received, and when each last grew.
 type Sighting = (i64, &'static str, (u64, i64), (u64, i64));
 
-/// The requests that were cut and those that came late, or `None` if gstop would not tell.
-fn count(sightings: &[Sighting]) -> Option<(usize, usize)> {
-    let local = SocketAddr::from(([127, 0, 0, 1], 80));
-    let mut ledger = Ledger::new([local].into());
-    for &(at, state, (bytes_sent, sent_at), (bytes_received, received_at)) in sightings {
-        let since = |time: i64| Duration::from_millis((at - time) as u64);
-        let exchange = Exchange {
-            is_reset: state == "closed" && bytes_sent + bytes_received == 0,
-            bytes_sent,
-            bytes_received,
-            since_sent: since(sent_at),
-            since_received: since(received_at),
-        };
-        let connection = Connection {
-            cookie: 1,
-            id: 0,
-            local: if state == "elsewhere" {
-                ([127, 0, 0, 2], 80).into()
-            } else {
-                local
-            },
-            client_port: 40000,
-            is_established: ["open", "unreadable"].contains(&state),
-            is_closed: ["closing", "closed", "elsewhere"].contains(&state),
-            exchange: (state != "unreadable").then_some(exchange),
-        };
-        match state {
-            _ if at == 0 => ledger.begin(&connection, since(0)),
-            "closed" | "elsewhere" => ledger.close(&connection, since(0)),
-            _ => ledger.listed(&connection, since(0)),
+const END: Duration = Duration::from_secs(1);
+
+fn socket(&(at, kind, (bytes_sent, sent_at), (bytes_received, received_at)): &Sighting) -> Socket {
+    let since = |time: i64| Duration::from_millis((at - time) as u64);
+    let exchange = Exchange {
+        is_reset: kind == "closed" && bytes_sent + bytes_received == 0,
+        bytes_sent,
+        bytes_received,
+        since_sent: since(sent_at),
+        since_received: since(received_at),
+    };
+    Socket {
+        id: 0,
+        cookie: if kind == "new remains" { 2 } else { 1 },
+        state: match kind {
+            "open" | "unreadable" => Established,
+            "half closed" => HalfClosed,
+            "remains" | "new remains" => TimeWait,
+            _ => Closed,
+        },
+        local: ([127, 0, 0, if kind == "elsewhere" { 2 } else { 1 }], 80).into(),
+        remote: ([127, 0, 0, 1], 40_000).into(),
+        user: None,
+        exchange: (!["unreadable", "remains", "new remains"].contains(&kind)).then_some(exchange),
+    }
+}
+
+/// The sightings at 0 are the first list, those that are "closed" are events, and any other is the last list.
+fn ledger(sightings: &[Sighting]) -> Ledger {
+    let (first, later) = sightings.split_at(sightings.partition_point(|it| it.0 == 0));
+    let first = Vec::from_iter(first.iter().map(socket));
+    let mut ledger = Ledger::new([([127, 0, 0, 1], 80).into()].into(), &first);
+    for sighting in later {
+        let at = Duration::from_millis(sighting.0 as u64);
+        match sighting.1 {
+            "closed" | "elsewhere" => ledger.close(&socket(sighting), at),
+            _ => ledger.end(&[socket(sighting)], at),
         }
     }
     ledger
-        .requests
-        .dropped()
-        .map(|_| (ledger.requests.cut, ledger.requests.late))
+}
+
+/// The requests that were cut and those that came late, or `None` if gstop would not tell.
+fn count(sightings: &[Sighting]) -> Option<(usize, usize)> {
+    let requests = ledger(sightings).total(END);
+    requests.dropped().map(|_| (requests.cut, requests.late))
 }
 
 #[test]
@@ -50,7 +59,11 @@ fn a_request_is_dropped_if_its_connection_closes_with_the_client_last() {
         (0, "open", (500, -40), (80, -50)),
     );
     let closed = |sent, received| (900, "closed", sent, received);
-    let lost = closed((500, -90), (81, -50));
+    let lost = closed((500, -90), (80, -50));
+    let (with_fin, remains) = (
+        closed((500, -90), (81, -50)),
+        (950, "remains", (0, 0), (0, 0)),
+    );
     let (fine, cut, late) = (Some((0, 0)), Some((1, 0)), Some((0, 1)));
     for (case, sightings, expected) in [
         ("lost", vec![asked, lost], cut),
@@ -65,7 +78,7 @@ fn a_request_is_dropped_if_its_connection_closes_with_the_client_last() {
             cut,
         ),
         (
-            "closed before the first list",
+            "opened between the list and the signal",
             vec![(3, "closed", (0, -50), (80, -50))],
             cut,
         ),
@@ -81,8 +94,18 @@ fn a_request_is_dropped_if_its_connection_closes_with_the_client_last() {
         ),
         (
             "after an answer",
-            vec![asked, closed((700, 200), (161, 300))],
+            vec![asked, closed((700, 200), (400, 300))],
             late,
+        ),
+        (
+            "a short one after an answer",
+            vec![asked, closed((700, 200), (161, 300)), remains],
+            late,
+        ),
+        (
+            "an HTTP/2 client's farewell",
+            vec![asked, closed((700, 200), (161, 300))],
+            None,
         ),
         (
             "on a new connection",
@@ -112,21 +135,25 @@ fn a_request_is_dropped_if_its_connection_closes_with_the_client_last() {
             None,
         ),
         (
-            "idle, and closed before the first list",
-            vec![(3, "closed", (500, -40), (80, -50))],
-            fine,
+            "lost, and the client closed too",
+            vec![asked, with_fin, remains],
+            cut,
         ),
         ("never used", vec![closed((0, 300), (1, 300))], fine),
         (
-            "abandoned earlier",
-            vec![(0, "half closed", (500, -90), (81, -50)), lost],
-            fine,
+            "half closed, and unanswered",
+            vec![(0, "half closed", (500, -90), (81, -50)), with_fin],
+            None,
         ),
         (
-            "abandoned meanwhile",
-            vec![asked, (500, "half closed", (500, -90), (81, -50)), lost],
+            "half closed, and answered",
+            vec![
+                (0, "half closed", (500, -90), (81, -50)),
+                closed((700, 800), (81, -50)),
+            ],
             fine,
         ),
+        ("the client closed first", vec![asked, with_fin], None),
         (
             "closed earlier",
             vec![(0, "closing", (500, -90), (81, -50)), lost],
@@ -153,13 +180,8 @@ fn a_request_is_dropped_if_its_connection_closes_with_the_client_last() {
             None,
         ),
         (
-            "reset before the first list",
+            "reset, and never listed",
             vec![(3, "closed", (0, -5), (0, -5))],
-            None,
-        ),
-        (
-            "something before the first list",
-            vec![(30, "closed", (900, 15), (80, -50))],
             None,
         ),
         (
@@ -172,93 +194,35 @@ fn a_request_is_dropped_if_its_connection_closes_with_the_client_last() {
     }
 }
 
-const OPEN: Connection = Connection {
-    cookie: 1,
-    id: 0,
-    local: SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 80),
-    client_port: 40000,
-    is_established: true,
-    is_closed: false,
-    exchange: Some(Exchange {
-        is_reset: false,
-        bytes_sent: 0,
-        bytes_received: 80,
-        since_sent: TICK,
-        since_received: TICK,
-    }),
-};
-const CLOSED: Connection = Connection {
-    is_established: false,
-    is_closed: true,
-    ..OPEN
-};
-const CLOSED_WITHOUT_COUNTS: Connection = Connection {
-    exchange: None,
-    ..CLOSED
-};
-
-/// A ledger that has had its first list at `began`, and its last a second after the signal.
-fn after_lists(first: &[Connection], began: Duration, last: &[Connection]) -> Ledger {
-    let (mut ledger, ended) = (Ledger::new([OPEN.local].into()), Duration::from_secs(1));
-    for connection in first {
-        ledger.begin(connection, began);
-    }
-    for connection in last {
-        ledger.listed(connection, ended);
-    }
-    ledger.end(last);
-    ledger
-}
-
 #[test]
-fn word_of_a_closed_connection_is_awaited_though_it_is_still_listed() {
-    for (case, last, is_awaited) in [
-        ("gone", vec![], true),
-        ("closed, with no counts", vec![CLOSED_WITHOUT_COUNTS], true),
-        ("closed, and counted from the list", vec![CLOSED], false),
-        ("held open by another process", vec![OPEN], false),
+fn a_close_event_is_awaited_unless_the_last_list_settles_the_connection() {
+    let sighting = |at, kind| (at, kind, (0, -50), (80, -50));
+    for (first, last, is_awaited, dropped) in [
+        (Some("open"), None, true, 1),
+        (Some("open"), Some("remains"), true, 1),
+        (Some("open"), Some("closing"), false, 1),
+        (Some("open"), Some("open"), false, 0),
+        (None, Some("new remains"), true, 1),
+        (Some("remains"), Some("remains"), false, 0),
     ] {
-        let mut ledger = after_lists(&[OPEN], Duration::ZERO, &last);
-        assert_eq!(ledger.awaits_closing(), is_awaited, "{case}");
-        ledger.close(&CLOSED, TICK);
-        assert!(!ledger.awaits_closing(), "{case}");
-        assert_eq!(ledger.requests.dropped(), Some(1), "{case}");
+        let lists = [
+            first.map(|it| sighting(0, it)),
+            last.map(|it| sighting(800, it)),
+        ];
+        let mut ledger = ledger(&Vec::from_iter(lists.into_iter().flatten()));
+        let case = format!("{first:?} {last:?}");
+        assert_eq!(ledger.is_event_pending(), is_awaited, "{case}");
+        assert_eq!(ledger.total(END).is_blind, is_awaited, "{case}");
+        ledger.close(&socket(&sighting(900, "closed")), END);
+        assert_eq!(ledger.total(END).dropped(), Some(dropped), "{case}");
     }
 }
 
 #[test]
-fn word_is_awaited_of_a_connection_that_came_and_closed_between_the_lists() {
-    let remains = Connection {
-        cookie: 2,
-        ..CLOSED_WITHOUT_COUNTS
-    };
-    let elsewhere = Connection {
-        local: ([127, 0, 0, 2], 80).into(),
-        ..remains
-    };
-    assert!(!after_lists(&[remains], Duration::ZERO, &[remains]).awaits_closing());
-    assert!(!after_lists(&[], Duration::ZERO, &[elsewhere]).awaits_closing());
-
-    let mut ledger = after_lists(&[], Duration::ZERO, &[remains]);
-    ledger.close(
-        &Connection {
-            client_port: 40001,
-            ..CLOSED
-        },
-        TICK,
-    );
-    assert!(ledger.awaits_closing());
-    ledger.close(&CLOSED, TICK);
-    assert!(!ledger.awaits_closing());
-}
-
-#[test]
-fn only_a_late_first_list_may_have_missed_a_close() {
-    for (first, began, expected) in [
-        (CLOSED_WITHOUT_COUNTS, TICK, true),
-        (CLOSED_WITHOUT_COUNTS, Duration::ZERO, false),
-        (OPEN, TICK, false),
-    ] {
-        assert_eq!(after_lists(&[first], began, &[]).may_have_missed, expected);
-    }
+fn a_connection_that_closes_as_the_first_list_is_made_is_not_counted() {
+    let asked = (0, "open", (0, -50), (80, -50));
+    let mut ledger = ledger(&[asked]);
+    ledger.close(&socket(&asked), Duration::ZERO);
+    ledger.end(&[socket(&(800, "remains", (0, 0), (0, 0)))], END);
+    assert_eq!(ledger.total(END).dropped(), Some(0));
 }

@@ -71,16 +71,13 @@ fn requests_on_new_connections_that_are_cut_at_the_exit_are_all_counted() {
 
 #[test]
 #[ignore = "needs root, Node and wrk"]
-fn under_load_the_count_is_never_above_what_wrk_lost() {
+fn under_load_the_count_is_never_0_nor_above_what_wrk_lost() {
     on_private_host(|| {
-        for path in ["/", "/slow"] {
+        // Quick requests may all be within one tick of their last answer, and then the count is unknown.
+        for (path, least) in [("/", None), ("/slow", Some(50))] {
             let server = Server::start("exec node plain.js --server.port=8080");
             let lost = stop_under_load(&server.port, path, "");
-            // wrk connects again at once, and may lose those requests too.
-            assert!(
-                lost.counted <= Some(lost.by_wrk) && (path == "/" || lost.counted >= Some(50)),
-                "{lost:?}"
-            );
+            lost.assert_counts_at_least(least);
         }
     });
 }
@@ -96,7 +93,7 @@ fn a_graceful_stop_under_load_is_blamed_for_no_more_than_wrk_lost() {
         ] {
             let server = Server::start(script);
             let lost = stop_under_load(&server.port, "/", "--any");
-            assert!(lost.counted <= Some(lost.by_wrk), "{script}: {lost:?}");
+            lost.assert_counts_at_least(None);
         }
     });
 }
@@ -109,12 +106,11 @@ fn on_a_host_with_many_sockets_the_count_is_the_same() {
         for (script, expected) in [("plain.js", 20), ("once.js", 0)] {
             let server = Server::start(format!("exec node {script} --server.port=8080"));
             let (_idle, _requests) = (server.port.idle_connections(13), server.slow_requests(20));
-            // There a request counts only if the kernel's clock has ticked since it came.
-            hold_on(100);
             let stopping = start_gstop("--json 8080");
             stopping.until_says("sent SIGTERM", 1);
-            hold_on(100);
-            server.release();
+            if expected == 0 {
+                server.release();
+            }
             assert_eq!(
                 stopping.finish().exits(0).entry()["unanswered_requests"],
                 expected
@@ -200,6 +196,35 @@ fn a_busy_port_beside_it_does_not_hold_up_a_gstop_that_is_short_of_cpu() {
                 "{run}"
             );
         }
+    });
+}
+
+#[test]
+#[ignore = "needs root and Node"]
+fn a_client_that_hangs_up_or_half_closes_makes_the_count_unknown_whatever_is_shown() {
+    on_private_host(|| {
+        for flags in ["-q", "-v"] {
+            let server = Server::start("exec node once.js --server.port=8080");
+            let mut requests = server.slow_requests(2);
+            let stopping = start_gstop(format!("--json {flags} 8080"));
+            server.process.until_says("draining", 1);
+            drop(requests.pop());
+            if flags == "-v" {
+                stopping.until_says("1 request in flight", 1);
+            }
+            server.release();
+            let run = stopping.finish().exits(0).never_says("dropped");
+            assert!(run.entry()["unanswered_requests"].is_null(), "{run}");
+        }
+
+        let server = Server::start("exec python3 once.py --server.port=8080");
+        let request = server.slow_requests(1).remove(0);
+        request.0.shutdown(std::net::Shutdown::Write).unwrap();
+        let run = gstop("--json -s HUP 8080").exits(0);
+        assert!(
+            request.status().is_none() && run.entry()["unanswered_requests"].is_null(),
+            "{run}"
+        );
     });
 }
 

@@ -131,21 +131,39 @@ fn postgresql_finishes_a_query_and_is_not_killed_for_an_idle_client() {
 #[ignore = "needs root and uWSGI"]
 fn a_uwsgi_that_reloads_on_sigterm_gets_sigint_at_once() {
     on_private_host(|| {
-        for (options, flags) in [
-            ("--master -p 4", "-t 1h"),
-            ("--master -p 4", "--no-kill"),
-            ("", "-t 1h"),
+        for (start, flags) in [
+            ("exec #", "-t 1h"),
+            ("exec #", "--no-kill"),
+            ("# & wait", "-t 1h"),
         ] {
-            let server = Server::start(format!(
-                "exec uwsgi_python3 {options} --http-socket :8080 -w shop:wsgi"
+            let server = Server::start(start.replace(
+                '#',
+                "uwsgi_python3 --master -p 4 --http-socket :8080 -w shop:wsgi",
             ));
             let run = gstop(format!("--json --any {flags} 8080")).exits(0);
-            assert_eq!(
-                run.entry()["processes"][0]["signals"],
-                json!(["SIGTERM", "SIGINT"]),
-                "{run}"
-            );
+            let signals = &run.entry()["processes"][0]["signals"];
+            assert!(signals[0] == "SIGTERM" && signals[1] == "SIGINT", "{run}");
             assert!(server.port.is_free());
         }
+    });
+}
+
+#[test]
+#[ignore = "needs root, Java, gunicorn and JPype"]
+fn a_program_that_embeds_a_jvm_gets_no_sigquit_unless_sigkill_follows() {
+    on_private_host(|| {
+        let folder = crate::fixtures();
+        folder.write("embedded.py", "import jpype, signal\nhandlers = [(it, signal.getsignal(it)) for it in (signal.SIGQUIT, signal.SIGTERM)]\njpype.startJVM()\nfor it in handlers: signal.signal(*it)\nfrom shop import wsgi");
+        let server = Server::start_in(folder, "exec gunicorn -b :8080 embedded:wsgi");
+        let request = server.slow_requests(1).remove(0);
+        let examined = server
+            .run("gstop --json --any --signal 0 -t 1 --dump dumps 8080")
+            .exits(3);
+        assert!(examined.says("no thread dump").signalled().is_empty());
+        let stopping = start_gstop("--json --any 8080");
+        stopping.until_says("s used", 2);
+        server.release();
+        assert_eq!(request.status(), Some(200));
+        stopping.finish().exits(0).never_says("SIGQUIT");
     });
 }

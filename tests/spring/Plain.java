@@ -24,11 +24,7 @@ public class Plain {
             new Thread(() -> audit(words.contains("lock")), "auditor").start();
             AUDITING.await();
         }
-        for (int count = words.contains("slow") ? 200 : 0; count > 0; count--) {
-            Thread idle = new Thread(() -> LockSupport.parkNanos(Long.MAX_VALUE));
-            idle.setDaemon(true);
-            idle.start();
-        }
+        startIdleThreads(words.contains("slow") ? 200 : 0);
         if (words.contains("exhaust")) {
             exhaustHeap();
         }
@@ -40,10 +36,24 @@ public class Plain {
             client.getInputStream().read(new byte[1024]);
             System.out.println("request began");
             STOPPING.await();
-            work(words.contains("slow") ? 6500 : 300);
+            startIdleThreads(words.contains("crowded") ? 200 : 0);
+            work(words.contains("slow") || words.contains("crowded") ? 6500 : 300);
             client.getOutputStream().write("HTTP/1.0 200 OK\r\n\r\n".getBytes());
         }
         ANSWERED.countDown();
+    }
+
+    /** Starts this many, or as many as it may. */
+    private static void startIdleThreads(int count) {
+        try {
+            for (; count > 0; count--) {
+                Thread idle = new Thread(() -> LockSupport.parkNanos(Long.MAX_VALUE));
+                idle.setDaemon(true);
+                idle.start();
+            }
+        } catch (OutOfMemoryError atLimit) {
+            System.out.println("at the limit");
+        }
     }
 
     /** Works for this long, and tells for how long the JVM paused it at most. */

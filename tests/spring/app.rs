@@ -88,7 +88,7 @@ impl App {
             .finish()
             .exits(0)
             .never_says("SIGKILL")
-            .never_says("the app");
+            .never_says("server.shutdown");
         assert!(
             self.port.is_free() && self.process.stdout().contains("hook finished"),
             "{}",

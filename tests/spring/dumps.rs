@@ -132,7 +132,7 @@ fn a_jvm_that_refuses_attaching_or_sigquit_is_not_harmed() {
             ("-Xrs", "no shutdown hook was running"),
             (
                 "-Xrs -XX:+DisableAttachMechanism",
-                "SIGQUIT would have killed it",
+                "could not be sure was harmless",
             ),
         ] {
             Plain::new(&java, options).examine().says(finding);
@@ -186,7 +186,7 @@ fn a_jvm_that_finishes_after_the_dump_is_not_reported() {
     stopping
         .finish()
         .exits(0)
-        .never_says("stuck")
+        .never_says("was doing")
         .never_says("SIGKILL");
     assert!(
         !fs::exists(dumps.path("dumps")).unwrap()
@@ -355,4 +355,24 @@ fn attaching_that_an_argfile_turns_off_is_not_taken_for_a_frozen_jvm() {
         );
         assert!(app.jvm.stdout().contains("Plain.drain"));
     }
+}
+
+#[test]
+#[ignore = "needs root and Java"]
+fn a_draining_jvm_at_its_limit_of_threads_is_not_attached_to() {
+    // A user of its own, whose other threads would count too.
+    let user = 50_000 + std::process::id() % 10_000;
+    let app = Plain::with(
+        "prlimit --nproc=60 java",
+        "-Xlog:disable",
+        "crowded",
+        |java| _ = java.uid(user).gid(user),
+    );
+    let request = app.port.requests_in_flight(&app.jvm, "/", 1).remove(0);
+    let run = gstop(format!("--json {}", app.port)).exits(0);
+    assert_eq!(request.status(), Some(200), "{run}{}", app.jvm.output());
+    assert_eq!(
+        run.entry()["processes"][0]["signals"],
+        serde_json::json!(["SIGTERM"])
+    );
 }

@@ -151,7 +151,7 @@ fn refused_uploads_and_clients_that_hang_up_are_not_blamed_on_the_app_as_a_fact(
     println!("{}", run.stderr);
     assert!(
         !run.stderr.contains("dropped")
-            || (run.stderr.contains("about") && run.stderr.contains("seems")),
+            || (run.stderr.contains("about") && run.stderr.contains("if this is")),
         "{run}"
     );
 }

@@ -10,6 +10,19 @@ pub struct Lost {
     pub by_wrk: u64,
 }
 
+impl Lost {
+    /// gstop never counts more than wrk lost, and never 0 if that lost any. Without `least`, it may
+    /// also say that it cannot tell.
+    #[track_caller]
+    pub fn assert_counts_at_least(&self, least: Option<u64>) {
+        let Some(counted) = self.counted else {
+            return assert!(least.is_none(), "no count: {self:?}");
+        };
+        let least = least.unwrap_or(self.by_wrk.min(1));
+        assert!((least..=self.by_wrk).contains(&counted), "{self:?}");
+    }
+}
+
 /// Stops the service while wrk keeps 50 connections busy with `path`.
 pub fn stop_under_load(port: &Port, path: &str, flags: &str) -> Lost {
     let wrk = Started::new(&mut command(

@@ -3,6 +3,7 @@
 #[cfg(test)]
 mod tests;
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use super::threads::{self, Thread};
@@ -131,7 +132,8 @@ fn owners(waiter: &Thread<'_>, all: &[&Thread<'_>]) -> Vec<Culprit> {
     culprits
 }
 
-/// The threads that are in the application's code, one for each place, those with a request first.
+/// The threads that are in the application's code, one for each place. Those with a request come
+/// first, and among them the most crowded place.
 fn workers<'a>(others: impl Iterator<Item = &'a Thread<'a>>, all: &[&Thread<'_>]) -> Vec<Culprit> {
     let mut working =
         Vec::from_iter(others.filter(|it| it.frames.iter().any(|frame| is_own(frame))));
@@ -140,17 +142,13 @@ fn workers<'a>(others: impl Iterator<Item = &'a Thread<'a>>, all: &[&Thread<'_>]
     working.retain(|thread| {
         thread.awaited.is_some() || !awaited.iter().any(|&lock| thread.owns(lock))
     });
-    working.sort_by_cached_key(|thread| {
-        (
-            !REQUEST_FRAMES.iter().any(|frame| thread.runs(frame)),
-            stack(thread).frames,
-        )
-    });
+    working.sort_by_cached_key(|thread| stack(thread).frames);
+    let mut places =
+        Vec::from_iter(working.chunk_by(|one, next| stack(one).frames == stack(next).frames));
+    let has_request = |thread: &Thread<'_>| REQUEST_FRAMES.iter().any(|frame| thread.runs(frame));
+    places.sort_by_key(|alike| Reverse((has_request(alike[0]), alike.len())));
     let mut culprits = Vec::new();
-    for alike in working
-        .chunk_by(|one, next| stack(one).frames == stack(next).frames)
-        .take(MAX_PLACES)
-    {
+    for alike in places.into_iter().take(MAX_PLACES) {
         culprits.push(Culprit::Working {
             stack: stack(alike[0]),
             others: alike.len() - 1,

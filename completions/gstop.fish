@@ -6,7 +6,7 @@ complete -c gstop -s t -l timeout -d 'Time from the polite signal to SIGKILL [de
 complete -c gstop -l interval -d 'Longest time between two checks [default: 1s]' -r -f
 complete -c gstop -s s -l signal -d 'The only signal to send before SIGKILL [default: TERM, or the server\'s own]' -r -f
 complete -c gstop -l settle -d 'After the stop, watch this long for the service to come back' -r -f
-complete -c gstop -l dump -d 'Save the thread dump of a JVM that hangs or drops requests' -r -f -a "(__fish_complete_directories)"
+complete -c gstop -l dump -d 'Save the thread dumps that gstop shows of a slow JVM' -r -f -a "(__fish_complete_directories)"
 complete -c gstop -l generate -d 'Print the man page or a completion script' -r -f -a "man\t''
 bash\t''
 zsh\t''

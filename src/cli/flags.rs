@@ -24,7 +24,7 @@ pub const SECTIONS: [Section; 3] = [
             ("0", "The service has exited, perhaps by SIGKILL, and its port is free."),
             ("1", "Nothing runs. --if-running makes this 0."),
             ("2", "Bad usage. Nothing was signalled."),
-            ("3", "Not stopped: supervised, ambiguous, no permission, still alive, or the port is held."),
+            ("3", "Not stopped: supervised, in doubt, no permission, still alive, or the port is held."),
             ("4", "Killed, under --fail-on-kill. With several ports 3 wins, then 4."),
         ],
     },
@@ -64,12 +64,12 @@ const STOP_FLAGS: [&str; 11] = [
 /// Gracefully stop the service on a port
 ///
 /// gstop finds the service that was started with --server.port=N, -Dserver.port=N or SERVER_PORT=N,
-/// or the one that you pick by name, path or PID. It sends SIGTERM to the service's top process, so
+/// or the one that you pick by name, path or PID, as you must for one without those. It sends SIGTERM to the service's top process, so
 /// that shutdown hooks run, and returns the moment that process and its workers are gone. What is
 /// left at the timeout gets SIGKILL. If gstop sees requests dropped, it says about how many.
 ///
 /// It leaves alone the script that called it, clients of the port, other containers, programs that
-/// only pass the argument on, such as sudo or grep, and what a supervisor would start again.
+/// only pass the argument on, such as sudo or grep, and what a supervisor may start again.
 #[derive(Parser)]
 #[command(
     name = "gstop",
@@ -101,15 +101,15 @@ pub struct Flags {
 
     /// Stop this process
     ///
-    /// A start script takes the server that it started along.
+    /// A start script or a tool such as npm takes the programs below it along.
     #[arg(long, value_parser = values::pid, conflicts_with = "pidfile")]
     #[arg(allow_negative_numbers = true, value_hint = ValueHint::Other)]
     pub pid: Vec<Pid>,
 
     /// Stop the process whose PID is in this file
     ///
-    /// A missing or empty file is "nothing runs". A file that is older than the process is exit 3,
-    /// unless --name confirms the program. The file is never changed.
+    /// A missing or empty file is "nothing runs". One with several PIDs is exit 3, and so is one that
+    /// is older than the process, unless --name confirms the program. The file is never changed.
     #[arg(long, value_name = "FILE", value_parser = values::path, value_hint = ValueHint::FilePath)]
     pub pidfile: Vec<PathBuf>,
 
@@ -176,7 +176,8 @@ pub struct Flags {
 
     /// Stop a service although systemd or another supervisor may restart it
     ///
-    /// Without this flag gstop sends nothing, exits 3, and gives the supervisor's own stop command.
+    /// Without this flag gstop exits 3 and gives the supervisor's own stop command. It sends nothing
+    /// if it can see the supervisor beforehand.
     #[arg(long)]
     pub ignore_supervisor: bool,
 
@@ -187,11 +188,11 @@ pub struct Flags {
     #[arg(allow_hyphen_values = true, value_hint = ValueHint::Other)]
     pub settle: Option<Duration>,
 
-    /// Save the thread dump of a JVM that hangs or drops requests
+    /// Save the thread dumps that gstop shows of a slow JVM
     ///
     /// Also under --no-kill and --signal 0. Each file is readable by its owner only. The folder
     /// is made if need be.
-    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    #[arg(long, value_name = "DIR", value_parser = values::path, value_hint = ValueHint::DirPath)]
     pub dump: Option<PathBuf>,
 
     /// List the services, on all ports or the given ones

@@ -149,6 +149,15 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_tilde_in_the_dump_folder_is_the_home_folder() {
+        let home = std::env::home_dir().unwrap();
+        assert_eq!(
+            Settings::of("gstop --dump=~/d 1").dump_folder,
+            Some(home.join("d"))
+        );
+    }
+
+    #[test]
     fn the_flag_beats_the_variable_which_beats_90_seconds() {
         let timeout = |arguments: &[&str], variable| {
             policy(&Flags::parse_from(arguments), variable)

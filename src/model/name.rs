@@ -31,11 +31,10 @@ pub struct Name {
 }
 
 impl Name {
-    /// The name that would make a JVM match. It is safer than `--any`, which stops whoever is there.
-    pub fn of_undeclared_jvm(process: &Process) -> Option<Self> {
-        let name = process.command.script_name()?;
-        let can_match = process.command.runs_jvm() && process.declared_port().is_none();
-        name.parse().ok().filter(|_| can_match)
+    /// The name of a listener's jar, class or script, if that would make it match a port.
+    pub fn of_undeclared(process: &Process) -> Option<Self> {
+        let name = process.command.script_name()?.parse().ok();
+        name.filter(|_| process.declared_port().is_none())
     }
 
     /// The path that was given, if there is a folder in it.

@@ -75,7 +75,7 @@ pub fn gstop_for(settings: &Settings, process: &Process) -> String {
 
 /// The narrowest command for a listener that does not declare the port. `--any` stops whoever is there.
 pub fn gstop_for_listener(settings: &Settings, selector: Selector, process: &Process) -> String {
-    let name = Name::of_undeclared_jvm(process);
+    let name = Name::of_undeclared(process);
     gstop_with(settings, selector, process, |query| {
         query.any = name.is_none();
         query.name = name.or(query.name.take());

@@ -52,7 +52,7 @@ fn step_line(step: Step, process: &Process, settings: &Settings) -> Option<Line>
             Line::Warning(format!("{process} {}", ignores(signal, fallback, &timeout)))
         }
         Step::Killed => {
-            let text = format!("sent SIGKILL to {process}; its unfinished work is lost");
+            let text = format!("sent SIGKILL to {process}; any unfinished work is lost");
             if settings.fail_on_kill {
                 Line::Error(text)
             } else {

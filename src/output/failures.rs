@@ -127,7 +127,7 @@ impl Failures<'_> {
             Some(command) => format!("run `{command}`"),
             None => "stop what starts it, then run gstop again".to_owned(),
         };
-        format!("the service came back as {process}, started by {parent}; {next}")
+        format!("{process} has taken the service's place, as a child of {parent}; {next}")
     }
 
     fn held_by_unknown(&self, holding: &Holding, is_root: bool) -> String {
@@ -153,8 +153,9 @@ impl Failures<'_> {
         let reason = match remedy {
             Remedy::Pick => {
                 let command = gstop_for_listener(self.settings, self.selector, holder);
+                let port = self.selector.port().unwrap_or_default();
                 return format!(
-                    ", but was not started with --server.port; stop it with `{command}`"
+                    ", but was not started with --server.port={port}; stop it with `{command}`"
                 );
             }
             Remedy::Supervisor(supervisor) => return format!(": {}", self.supervised(supervisor)),

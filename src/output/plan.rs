@@ -5,7 +5,7 @@ use super::line::Line;
 use super::words;
 use crate::cli::{Job, Settings};
 use crate::model::{INIT, Polite};
-use crate::plan::{Match, Phase, Plan, PossibleService, Role, Target};
+use crate::plan::{Phase, Plan, PossibleService, Role, Target};
 
 /// Each decision with its reason.
 pub fn lines(plan: &Plan, settings: &Settings) -> Vec<Line> {
@@ -75,10 +75,7 @@ fn intention(target: &Target, settings: &Settings) -> String {
         _ if settings.policy.polite == Polite::Nothing => format!("wait for {process}"),
         Role::Root => format!("stop {process}"),
         Role::Member { .. } if target.is_launched => format!("then stop {process}"),
-        Role::Member { .. } if target.matched_by == Match::Tree => {
-            format!("stop {process} after the service")
-        }
-        Role::Member { root, .. } => format!("wait for {process}, a worker of PID {}", root.pid),
+        Role::Member { parent, .. } => format!("stop {process} if it outlives PID {}", parent.pid),
     }
 }
 
@@ -97,7 +94,7 @@ pub fn gave_up(possible: &PossibleService, settings: &Settings) -> String {
     let process = &possible.process;
     let command = gstop_for(settings, process);
     format!(
-        "{process} may be meant for this port but has not opened it, so gstop does not count \
+        "{process} may be meant for this port but does not have it open, so gstop does not count \
          it as the service and leaves it running; if it should stop, run `{command}`"
     )
 }

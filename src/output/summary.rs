@@ -91,7 +91,10 @@ fn near_miss(process: &Process, settings: &Settings) -> Line {
 }
 
 fn nothing_runs(report: &Report, settings: &Settings) -> Option<Line> {
-    let idle = Vec::from_iter(idle_ports(report).map(|port| port.plan.selector));
+    // A management port has no targets, and is freed by the stop on the service's own port.
+    let is_any_running = report.outcome() != Outcome::NotRunning;
+    let idle = idle_ports(report).filter(|it| it.plan.holdings.is_empty() || !is_any_running);
+    let idle = Vec::from_iter(idle.map(|port| port.plan.selector));
     if settings.job == Job::List || idle.is_empty() {
         return None;
     }
@@ -102,17 +105,21 @@ fn nothing_runs(report: &Report, settings: &Settings) -> Option<Line> {
         (_, Some(PidChoice { pid: None, .. }), _) => {
             format!("nothing runs: {label} is missing or empty")
         }
-        (_, Some(PidChoice { file: Some(_), .. }), _) => {
-            format!("nothing runs: the process in {label} has gone, or is another program")
+        (_, Some(choice), _) => {
+            let place = if choice.file.is_some() {
+                "the process in "
+            } else {
+                ""
+            };
+            format!("nothing runs: {place}{label} has gone, or is another program")
         }
-        (_, Some(_), _) => format!("nothing runs as {label}"),
         (_, _, Some(folder)) => format!(
             "nothing runs by the name {label} in {}",
             printable_path(&folder.written)
         ),
         _ => format!("nothing runs by the name {label}"),
     };
-    if report.outcome() == Outcome::NotRunning && !settings.if_running {
+    if !is_any_running && !settings.if_running {
         return Some(Line::Error(format!(
             "{text}; if that is fine, add --if-running"
         )));

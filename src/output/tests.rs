@@ -57,6 +57,10 @@ fn a_list_gives_the_narrowest_command_that_gstop_accepts() {
         ("java|-jar|a.jar", "gstop --name a.jar 8080"),
         // `--name Node` is bad usage, as that is an interpreter.
         ("java|Node", "gstop --any 8080"),
+        ("python3|shop.py", "gstop --name shop.py 8080"),
+        ("deno|run|-A|shop.ts", "gstop --name shop.ts 8080"),
+        ("bun|shop.ts", "gstop --name shop.ts 8080"),
+        ("java|-jar|a.jar|--server.port=1", "gstop --any 8080"),
         ("nginx", "gstop --any 8080"),
     ] {
         let mut host = Host::new();

@@ -15,13 +15,13 @@ pub fn matched_by(matched_by: Match) -> &'static str {
     match matched_by {
         Match::Claim(Source::Argument) => "it has --server.port",
         Match::Claim(Source::Property) => "it has -Dserver.port",
-        Match::Claim(Source::Environment) => "it has the port in its environment, and serves it",
+        Match::Claim(Source::Environment) => "it has the port in a variable or in JSON",
         Match::Name => "it has the name",
         Match::Pid => "it has the PID",
         Match::Listener => "it serves the port",
         Match::Inherited => "it serves the port for the process that started it",
-        Match::Worker => "the service started it and runs the same program",
-        Match::Tree => "the service started it",
+        Match::Worker => "it runs the same program as the service",
+        Match::Tree => "it was started with the service",
     }
 }
 
@@ -48,14 +48,19 @@ fn difference(process: &Process, settings: &Settings) -> String {
 /// Why a process is left alone.
 pub fn why_spared(reason: Reason, process: &Process, settings: &Settings) -> String {
     let text = match reason {
-        Reason::Caller => "it started gstop, or runs the same script as one of gstop's callers",
+        Reason::Caller => "it is gstop, in its pipeline, one of its callers, or runs their script",
         Reason::OtherNetwork => "it is in another network namespace, such as a container's",
+        Reason::Manager if programs::manager(&process.command).is_none() => {
+            "it is PID 1, whose exit would end gstop too"
+        }
         Reason::Manager => "it manages other programs or their ports",
         Reason::Client => "it is a client of the port",
         Reason::Unresponsive => "it could not be read within 1s",
         Reason::OtherName => &difference(process, settings),
         Reason::Supervised => "its supervisor may start it again",
-        Reason::SeveralInstalls => "programs of this name run from several folders",
+        Reason::SeveralInstalls => {
+            "several programs have this name, and are not known to be one install"
+        }
         Reason::Uncertain(doubt) => &why_uncertain(doubt, process),
         Reason::UntrustedPidFile(Distrust::Stale) => {
             "it started after the PID file was written, so it may have only the same PID"
@@ -64,10 +69,10 @@ pub fn why_spared(reason: Reason, process: &Process, settings: &Settings) -> Str
             "the PID file belongs to neither root, you, nor the user of that process"
         }
         Reason::UntrustedPidFile(Distrust::WorldWritable) => "anyone may write to the PID file",
-        Reason::Carrier => "its --server.port is meant for another program",
-        Reason::Wrapper => "it only started the service, and passed --server.port on",
+        Reason::Carrier => "it is a tool whose arguments say nothing of its own port",
+        Reason::Wrapper => "it only started the service",
         Reason::Bystander => "it has the same server.port, but another program is the service",
-        Reason::Undeclared => "it has the port, but was not started with --server.port",
+        Reason::Undeclared => "it has the port, but no --server.port that names it",
     };
     text.to_owned()
 }

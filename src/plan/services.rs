@@ -82,7 +82,8 @@ impl Services {
     pub fn new(evidence: &Evidence<'_>, verdicts: &Verdicts<'_>) -> Self {
         let mut services = Self::default();
         for (process, matched_by) in verdicts.roots(evidence) {
-            let process = denied_master(evidence, process).unwrap_or(process);
+            let master = denied_master(evidence, process).map(|it| (it, Match::Worker));
+            let (process, matched_by) = master.unwrap_or((process, matched_by));
             services.admit(evidence, process, matched_by, Role::Root);
             let ancestors = evidence.snapshot.ancestors(process);
             services.above.extend(ancestors.map(|ancestor| ancestor.id));

@@ -17,7 +17,7 @@ use schedule::{Action, Schedule};
 use work::Work;
 
 use crate::model::{Identity, Policy, Process, Query, Snapshot, Stat};
-use crate::plan::{Plan, Role};
+use crate::plan::Plan;
 use crate::report::{Emit, Event, PortReport, Step, Wait};
 use crate::scan::Scanner;
 use crate::sys::{self, Handle, ProcStat, interrupts};
@@ -81,7 +81,7 @@ impl<'a> Stop<'a> {
         // After the signals, so that the last of many targets has the whole timeout.
         self.began = Instant::now();
         for record in self.schedule.waiting() {
-            if record.target.role == Role::Root && record.hold.is_some() {
+            if matches!(record.work, Work::Connections { .. }) {
                 self.emit_step(record, Step::AlreadyDraining);
             }
         }

@@ -257,7 +257,7 @@ fn a_job_that_the_scan_catches_between_fork_and_exec_is_never_signalled() {
         let (folder, port) = (Folder::new(), Port::new());
         let job = folder.copy(&STANDIN, "job");
         let service = standin(format!("{} job={job} {behaviour}", port.served()));
-        gstop(format!("-n {port}")).prints("a worker of");
+        gstop(format!("-n {port}")).prints("if it outlives");
         let run = gstop(format!("--json {flags} {port}")).exits(0);
         let service = service.ready(2);
         service.assert_spared(service.children()[0]);

@@ -11,6 +11,7 @@ mod family;
 mod faults;
 mod listeners;
 mod matching;
+mod messages;
 mod names;
 #[cfg(target_os = "linux")]
 mod namespaces;

@@ -97,7 +97,7 @@ fn a_program_of_the_name_that_comes_back_is_exit_3() {
     let _script = Started::new(&mut bash(format!("while true; do {program}; done"))).ready(1);
     gstop(format!("--settle 1m --name queue{owned}"))
         .exits(3)
-        .says("came back");
+        .says("taken the service's place");
 }
 
 #[test]

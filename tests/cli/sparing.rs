@@ -38,7 +38,7 @@ fn a_deploy_and_the_one_queued_behind_it_live() {
         .map(|deploy| deploy.finish().exits(0).prints("status 1"));
     assert!(
         runs.iter()
-            .any(|run| run.stderr.matches("gstop's callers").count() >= 3)
+            .any(|run| run.stderr.matches("its callers").count() >= 3)
     );
 }
 

@@ -132,7 +132,7 @@ fn an_instance_started_after_the_scan_is_reported_and_not_signalled() {
     waiting
         .finish()
         .exits(3)
-        .says(format!("came back as standin (PID {})", new.pid()));
+        .says(format!("standin (PID {}) has taken", new.pid()));
     new.assert_untouched();
 }
 
@@ -191,8 +191,8 @@ fn settle_names_what_came_back_and_its_parent_and_the_advice_works() {
     .ready(1);
     let advice = gstop(format!("--settle 3 {port}"))
         .exits(3)
-        .says("came back")
-        .says(format!("started by bash (PID {})", script.pid()))
+        .says("taken the service's place")
+        .says(format!("a child of bash (PID {})", script.pid()))
         .advice();
     let advised = run(&mut bash(advice)).exits(0);
     assert!(!script.is_running() && advised.elapsed >= Duration::from_secs(3));
@@ -282,7 +282,7 @@ fn settle_sees_an_old_script_turn_into_the_service() {
     waiting
         .finish()
         .exits(3)
-        .says(format!("came back as standin (PID {})", script.pid()));
+        .says(format!("standin (PID {}) has taken", script.pid()));
 }
 
 #[test]
@@ -318,7 +318,7 @@ fn without_aslr_a_fresh_instance_that_daemonises_during_the_drain_is_reported_an
     waiting
         .finish()
         .exits(3)
-        .says(format!("came back as standin (PID {new_pid})"));
+        .says(format!("standin (PID {new_pid}) has taken"));
     new.assert_spared(new_pid);
 }
 

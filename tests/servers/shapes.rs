@@ -104,7 +104,7 @@ fn a_master_with_no_evidence_is_never_signalled_and_its_respawn_is_exit_3() {
         let server = Server::start("exec gunicorn -w 1 -b :8080 --reuse-port shop:wsgi");
         let run = gstop("--json --any --settle 1m 8080")
             .exits(3)
-            .says("came back")
+            .says("taken the service's place")
             .prints(r#""may_restart":true"#);
         assert!(!run.signalled().contains(&server.process.pid()) && server.process.is_running());
     });
@@ -171,8 +171,8 @@ fn tmux_does_not_vouch_for_an_undeclared_listener() {
     on_private_host(|| {
         let _server =
             Server::start("tmux -S socket new -d sh -c 'exec node plain.js' --server.port=8080");
-        gstop("8080").exits(3).says("--any");
-        gstop("--any 8080").exits(0).prints("node plain.js");
+        let advice = gstop("8080").exits(3).says("--name plain.js 8080").advice();
+        run(&mut bash(advice)).exits(0).prints("node plain.js");
     });
 }
 

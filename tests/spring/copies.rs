@@ -79,7 +79,7 @@ fn of_two_tomcats_with_one_home_the_advice_stops_the_half_stopped_one() {
             .says(folder.path("b"));
         let advice = gstop("--name Bootstrap -t 5 8080")
             .exits(1)
-            .says("has not opened it")
+            .says("does not have it open")
             .advice();
         run(&mut bash(advice))
             .exits(0)

@@ -1,4 +1,4 @@
-//! The three jobs, each from the first look to its report.
+//! The three jobs, each from the first scan to its report.
 
 use std::collections::BTreeSet;
 
@@ -12,10 +12,10 @@ use crate::scan::{Extras, Scanner};
 use crate::stop::Stop;
 use crate::sys::interrupts;
 use crate::verify::requests::{Counter, Watch};
-use crate::verify::{last_look, obstacles, restarters};
+use crate::verify::{final_check, obstacles, restarters};
 use crate::wait::{self, Batch, Search};
 
-/// A service whose orphans keep forking must not keep gstop for ever. The last look then names one.
+/// A service whose orphans keep forking must not keep gstop for ever. The final check then names one.
 const MAX_ROUNDS: usize = 10;
 
 struct Run<'a> {
@@ -23,7 +23,7 @@ struct Run<'a> {
     tick_rate: Option<TickRate>,
     emit: &'a Emit,
     scanner: Scanner<'a>,
-    /// Filled as the job goes on, so that an error at the last look does not lose what was stopped.
+    /// Filled as the job goes on, so that an error in the final check does not lose what was stopped.
     reports: Vec<PortReport>,
     any_shows_more: bool,
 }
@@ -54,13 +54,13 @@ pub fn execute(settings: &Settings, tick_rate: Option<TickRate>, emit: &Emit) ->
 impl Run<'_> {
     fn list(&mut self) -> Result<()> {
         let query = &self.settings.query;
-        let plans = Plan::list(&self.scanner.look()?, query);
+        let plans = Plan::list(&self.scanner.scan()?, query);
         if plans.is_empty() && !query.any && !query.picks_program() {
             let wider = Query {
                 any: true,
                 ..query.clone()
             };
-            let snapshot = Scanner::new(&wider, Extras::default()).look()?;
+            let snapshot = Scanner::new(&wider, Extras::default()).scan()?;
             self.any_shows_more = !Plan::list(&snapshot, &wider).is_empty();
         }
         self.reports.extend(plans.into_iter().map(PortReport::from));
@@ -111,7 +111,7 @@ impl Run<'_> {
         for report in &mut self.reports {
             report.failures.extend(obstacles::refusals(&report.plan));
         }
-        last_look::confirm(
+        final_check::confirm(
             &mut self.reports,
             &mut self.scanner,
             snapshot,
@@ -153,7 +153,7 @@ impl Run<'_> {
         let is_stale = !listened.is_subset(&quiet);
         self.scanner.skip_connections(quiet);
         if restarters::check(&mut reports, before, query, self.emit) || is_stale {
-            after = self.scanner.look();
+            after = self.scanner.scan();
         }
         if let Ok(after) = &after {
             restarters::name_children_left(&reports, after, self.emit);
@@ -202,14 +202,14 @@ impl Run<'_> {
     }
 }
 
-/// Waits for the forks that the targets have left behind. Returns the look that followed.
+/// Waits for the forks that the targets have left behind. Returns the scan that followed.
 fn wait_for_forks(stop: &mut Stop<'_>, scanner: &mut Scanner<'_>) -> Result<Snapshot> {
     for _ in 1..MAX_ROUNDS {
-        let snapshot = scanner.steady_look()?;
+        let snapshot = scanner.stable_scan()?;
         if !stop.adopt(&snapshot) {
             return Ok(snapshot);
         }
         stop.wait(scanner);
     }
-    scanner.steady_look()
+    scanner.stable_scan()
 }

@@ -1,4 +1,4 @@
-//! What one look saw of the host. Every decision is made from this.
+//! What one scan saw of the host. Every decision is made from this.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::RangeInclusive;

@@ -123,13 +123,13 @@ fn write_all(writer: &Mutex<Writer>) -> io::Result<()> {
         if let Event::Finished(report) = event {
             return writer.conclude(&report);
         }
-        writer.tell(event);
+        writer.show(event);
     }
     Ok(())
 }
 
 impl Writer {
-    fn tell(&mut self, event: Event) {
+    fn show(&mut self, event: Event) {
         match event {
             Event::Waiting {
                 since,

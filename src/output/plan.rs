@@ -31,7 +31,7 @@ pub fn lines(plan: &Plan, settings: &Settings) -> Vec<Line> {
         lines.push(decision(text, settings));
     }
     let shows_decisions = settings.job == Job::DryRun && !settings.json;
-    // A refusal is an error, and told at the end.
+    // A refusal is an error, and printed at the end.
     for spared in plan.spared.values().filter(|spared| !spared.is_refused) {
         let text = format!(
             "{}: {}",
@@ -44,7 +44,7 @@ pub fn lines(plan: &Plan, settings: &Settings) -> Vec<Line> {
             lines.push(decision(format!("spare {text}"), settings));
         }
     }
-    // A stop tells of these as it waits.
+    // A stop names these as it waits.
     if settings.job == Job::DryRun {
         lines.extend(
             plan.possible_services

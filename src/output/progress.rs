@@ -39,7 +39,7 @@ fn terminal() -> Option<Term> {
     (!is_dumb && Term::stderr().is_term()).then(Term::stderr)
 }
 
-/// The state of the wait, as last told.
+/// The state of the wait, as of the last event.
 #[derive(Default)]
 pub struct Progress {
     since: Option<Instant>,

@@ -72,8 +72,8 @@ impl<'a> Evidence<'a> {
         listeners.cloned().unwrap_or_default()
     }
 
-    /// Whether its command line sets the port, or it is the process with the given PID.
-    pub fn declares(&self, process: &Process) -> bool {
+    /// Whether its command line sets the port, or it is picked: by its PID, or without a port in any way.
+    pub fn declares_or_is_picked(&self, process: &Process) -> bool {
         match self.selector {
             Selector::Port(port) => {
                 process.declared_port() == Some(port) || self.query.picks_by_pid(process)
@@ -93,7 +93,7 @@ impl<'a> Evidence<'a> {
 
     /// Whether it declares the port or has a hint of it.
     pub fn claims(&self, process: &Process) -> bool {
-        self.declares(process) || self.has_hint(process)
+        self.declares_or_is_picked(process) || self.has_hint(process)
     }
 
     /// Whether it has a descendant of another program that serves or declares the port.
@@ -174,7 +174,7 @@ impl<'a> Evidence<'a> {
     fn find_wrappers(&self) -> BTreeSet<Pid> {
         let mut wrappers = BTreeSet::new();
         for process in self.snapshot.processes.values() {
-            if self.declares(process)
+            if self.declares_or_is_picked(process)
                 || (self.serves(process) && self.selector != Selector::Program)
             {
                 let above = self
@@ -188,7 +188,7 @@ impl<'a> Evidence<'a> {
     }
 
     /// Another user's declarer hides its descriptors, as does a JVM with a capability for port 80.
-    /// A socket of that user's is taken to be its own; the last look catches a wrong guess.
+    /// A socket of that user's is taken to be its own; the final check catches a wrong guess.
     fn presume_holders(&mut self) {
         let hidden = self
             .snapshot
@@ -197,7 +197,7 @@ impl<'a> Evidence<'a> {
             .filter_map(|pid| self.snapshot.processes.get(pid));
         let mut declarers = hidden
             .filter(|process| {
-                self.declares(process)
+                self.declares_or_is_picked(process)
                     && !self.is_wrapper(process)
                     && !process.in_other_network
                     && !programs::is_carrier(&process.command)

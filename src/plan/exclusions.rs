@@ -42,7 +42,7 @@ impl<'a> Evidence<'a> {
         } else if self.query.picks_by_pid(process) {
             None
         } else if self.serves(process) {
-            // A socket that is seen on this network is on it, whatever the process's link says.
+            // It holds a socket in our namespace, so ignore `/proc/PID/ns/net`.
             None
         } else if process.in_other_network {
             Some(Reason::OtherNetwork)
@@ -105,7 +105,7 @@ impl<'a> Evidence<'a> {
 
     fn is_manager(&self, process: &Process) -> bool {
         let is_service = self.query.pid.is_none()
-            && (self.declares(process) || self.is_plainly_the_service(process));
+            && (self.declares_or_is_picked(process) || self.is_plainly_the_service(process));
         programs::manager(&process.command).is_some() || (process.id.pid == INIT && !is_service)
     }
 

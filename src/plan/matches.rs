@@ -75,7 +75,7 @@ fn judge(evidence: &Evidence<'_>, process: &Process) -> Option<Result<Match, Rea
         judge_by_pid(evidence.query, process)
     } else if evidence.serves(process) {
         judge_server(evidence, process)
-    } else if evidence.declares(process) {
+    } else if evidence.declares_or_is_picked(process) {
         judge_declarer(evidence, process)
     } else if evidence.has_hint(process) && has_serving_worker(evidence, process) {
         Ok(own_evidence(evidence, process))
@@ -139,7 +139,7 @@ pub fn own_evidence(evidence: &Evidence<'_>, process: &Process) -> Match {
 }
 
 fn vouches_for_descendants(evidence: &Evidence<'_>, process: &Process) -> bool {
-    evidence.declares(process)
+    evidence.declares_or_is_picked(process)
         && !programs::is_carrier(&process.command)
         && !evidence.is_caller(process)
 }
@@ -181,6 +181,6 @@ fn is_bystander(evidence: &Evidence<'_>, process: &Process) -> bool {
 
 fn is_declaring_jvm(evidence: &Evidence<'_>, process: &Process) -> bool {
     process.command.runs_jvm()
-        && evidence.declares(process)
+        && evidence.declares_or_is_picked(process)
         && evidence.exclusion(process).is_none()
 }

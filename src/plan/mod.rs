@@ -255,7 +255,7 @@ fn is_surprising(evidence: &Evidence<'_>, process: &Process, reason: Reason) -> 
         Reason::Caller => {
             let is_part_of_this_run = snapshot.is_self_or_ancestor(process)
                 || snapshot.pipeline.contains(&process.id.pid);
-            evidence.declares(process) && !is_part_of_this_run
+            evidence.declares_or_is_picked(process) && !is_part_of_this_run
         }
         // With a port, a manager that holds it is an error of its own.
         Reason::Manager => evidence.selector == Selector::Program && evidence.query.pid.is_none(),

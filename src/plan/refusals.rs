@@ -86,7 +86,7 @@ fn doubt(evidence: &Evidence<'_>, process: &Process) -> Option<Doubt> {
         || !process.may_be_signalled;
     let may_have_port = evidence.selector == Selector::Program
         || evidence.serves(process)
-        || evidence.declares(process)
+        || evidence.declares_or_is_picked(process)
         || !has_other_ports;
     evidence.query.doubt(process).filter(|_| may_have_port)
 }

@@ -1,4 +1,12 @@
 //! Services: each is a root, which is asked to stop, and its members, which are waited for.
+//!
+//! ```text
+//! start.sh              by port: spared     by its PID: the root
+//! ├─ gunicorn           the root            launched
+//! │  ├─ gunicorn        a worker            a worker
+//! │  └─ backup.sh       left running        left running, since it is below a server
+//! └─ tee                left running        launched
+//! ```
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -73,7 +81,7 @@ impl Target {
 #[derive(Clone, Debug, Default)]
 pub struct Services {
     targets: BTreeMap<Identity, Target>,
-    /// The ancestors of the roots, which no later look may take for members.
+    /// The ancestors of the roots, which no later scan may take for members.
     above: BTreeSet<Identity>,
 }
 
@@ -248,13 +256,14 @@ impl Services {
         let snapshot = evidence.snapshot;
         let scripts = snapshot.launchers(root).filter(|above| {
             above.is_shell_script()
-                && evidence.declares(above)
+                && evidence.declares_or_is_picked(above)
                 && evidence.exclusion(above).is_none()
         });
         let scripts = BTreeSet::from_iter(scripts.map(|script| script.id.pid));
         let role = self.targets[&root.id].role_below();
         for process in snapshot.processes.values() {
-            let is_other_service = process.declared_port().is_some() && !evidence.declares(process);
+            let is_other_service =
+                process.declared_port().is_some() && !evidence.declares_or_is_picked(process);
             if scripts.contains(&process.parent)
                 && !is_other_service
                 && !self.above.contains(&process.id)
@@ -355,7 +364,7 @@ fn is_worker(evidence: &Evidence<'_>, process: &Process, above: &[&Target]) -> b
     };
     let port = process.declared_port();
     let has_its_port =
-        port.is_none() || port == master.declared_port() || evidence.declares(process);
+        port.is_none() || port == master.declared_port() || evidence.declares_or_is_picked(process);
     // A JVM forks no workers: the JVMs that it starts are jobs of their own.
     !master.command.runs_jvm() && evidence.snapshot.same_program(process, master) && has_its_port
 }

@@ -53,7 +53,7 @@ pub struct Traffic {
     pub in_flight: Option<usize>,
 }
 
-/// Something for the output to tell.
+/// Something for the output to print.
 pub enum Event {
     Planned(Plan),
     Noticed {

@@ -1,4 +1,4 @@
-//! What a run has to tell, as data. `output` words it.
+//! The events and results of a run, as data. `output` words them.
 
 mod diagnosis;
 mod event;

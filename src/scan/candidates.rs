@@ -1,4 +1,4 @@
-//! Picks the processes that are worth describing, by a glance at every command line.
+//! Picks the processes that are worth describing, from their command lines alone.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -7,28 +7,28 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 
 use super::reader::Part;
-use super::{Look, sys};
+use super::{Scan, sys};
 use crate::model::{Claim, Command, Environment, Name, Pid, Query};
 
-/// What one look wants to know of each process.
-struct Glance {
+/// What one scan wants to know of each process.
+struct Prefilter {
     query: Query,
     reads_environment: bool,
-    /// The PIDs handed out since the first look. A fork among them may be a target's orphan.
+    /// The PIDs handed out since the first scan. A fork among them may be a target's orphan.
     new_pids: BTreeSet<Pid>,
 }
 
-impl Look<'_> {
-    /// Adds gstop, the processes of the last look, and those that the query concerns.
+impl Scan<'_> {
+    /// Adds gstop, the processes of the last scan, and those that the query concerns.
     pub(super) fn add_candidates(&mut self) -> Result<()> {
         // A PID needs no search, unless the kernel has no lists of children.
         let is_by_pid =
             self.query.pid.is_some() && self.query.is_portless() && sys::has_child_lists();
         let pids = self.table.refresh(!is_by_pid)?;
-        let callers = self.memory.callers.iter();
+        let callers = self.cache.callers.iter();
         let callers = callers.map(|caller| (caller.id.pid, Arc::clone(caller)));
         self.snapshot.processes.extend(callers);
-        let mut known = self.memory.processes.clone();
+        let mut known = self.cache.processes.clone();
         known.push(self.snapshot.own_pid);
         known.extend(self.query.pid.as_ref().and_then(|choice| choice.pid));
         known.extend(self.concerned(pids)?);
@@ -37,13 +37,13 @@ impl Look<'_> {
 
     /// Those of the processes that the query concerns.
     pub(super) fn concerned(&mut self, pids: Vec<Pid>) -> Result<Vec<Pid>> {
-        let glance = Glance {
+        let prefilter = Prefilter {
             query: self.query.clone(),
-            reads_environment: self.memory.knows_hints,
+            reads_environment: self.cache.knows_hints,
             new_pids: self.table.new_pids().clone(),
         };
         let found = self.reader.read_each(Part::Memory, pids, move |pid, _| {
-            let found = glance.is_concerned(pid).map(|yes| yes.then_some(pid));
+            let found = prefilter.is_concerned(pid).map(|yes| yes.then_some(pid));
             let context = || format!("cannot read the command line of PID {pid}");
             found.with_context(context).transpose()
         })?;
@@ -51,7 +51,7 @@ impl Look<'_> {
     }
 }
 
-impl Glance {
+impl Prefilter {
     fn is_concerned(&self, pid: Pid) -> io::Result<bool> {
         if self.new_pids.contains(&pid) {
             match sys::stat(pid) {

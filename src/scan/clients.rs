@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
-use super::{Look, holders, sys};
+use super::{Scan, holders, sys};
 use crate::model::SocketState::Established;
 use crate::model::{Pid, Socket, socket_ids};
 use crate::sys::End;
 
-impl Look<'_> {
+impl Scan<'_> {
     /// Notes which processes call a port and hold no server's end of it.
     pub(super) fn add_clients(&mut self) -> Result<()> {
         let mut suspects = BTreeMap::from_iter(
@@ -50,7 +50,7 @@ impl Look<'_> {
             self.table.all()
         } else {
             let relevant = self.select(|process| {
-                self.query.has_evidence(process) || self.memory.tracked_family.contains(&process.id)
+                self.query.has_evidence(process) || self.cache.tracked_family.contains(&process.id)
             });
             relevant.iter().map(|process| process.id.pid).collect()
         };

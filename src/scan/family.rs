@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 
 use super::reader::Part;
-use super::{Look, sys};
+use super::{Scan, sys};
 use crate::model::Pid;
 
-impl Look<'_> {
+impl Scan<'_> {
     /// Adds the descendants of each process that may head a service, with their sockets.
     pub(super) fn add_families(&mut self) -> Result<()> {
         let holders = self.snapshot.holder_pids();
@@ -17,16 +17,15 @@ impl Look<'_> {
             self.query
                 .may_head_service(&self.snapshot, process, holds_socket)
         });
-        self.memory
+        self.cache
             .tracked_family
             .extend(heads.iter().map(|head| head.id));
         self.add_descendants_of_tracked()
     }
 
-    /// Adds the descendants of every process that has mattered in this look or an earlier one.
+    /// Adds the descendants of every process that has mattered in this scan or an earlier one.
     pub(super) fn add_descendants_of_tracked(&mut self) -> Result<()> {
-        let tracked_family =
-            self.select(|process| self.memory.tracked_family.contains(&process.id));
+        let tracked_family = self.select(|process| self.cache.tracked_family.contains(&process.id));
         let mut generation = tracked_family
             .iter()
             .map(|process| process.id.pid)
@@ -39,7 +38,7 @@ impl Look<'_> {
         }
         self.add(descendants.iter().copied())?;
         let descendants = self.select(|process| descendants.contains(&process.id.pid));
-        self.memory
+        self.cache
             .tracked_family
             .extend(descendants.iter().map(|process| process.id));
         self.check(&descendants)
@@ -47,7 +46,7 @@ impl Look<'_> {
 
     /// Adds the pipes by which a program of a service may log another's output.
     pub(super) fn add_pipes(&mut self) -> Result<()> {
-        let family = self.select(|process| self.memory.tracked_family.contains(&process.id));
+        let family = self.select(|process| self.cache.tracked_family.contains(&process.id));
         // A master and its forks are one program.
         if family
             .iter()

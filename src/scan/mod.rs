@@ -1,4 +1,9 @@
-//! Looks at the host, and reads no more of it than a plan needs.
+//! Scans the host, and reads no more of it than a plan needs.
+//!
+//! For `gstop 8080` among 2,000 processes it lists the port's listeners and reads every command line.
+//! One has `--server.port=8080`, so it describes that process, its ancestors and its descendants, and
+//! reads their descriptors. Had none of them held the listener, it would go on to every environment,
+//! and then to every descriptor.
 
 mod candidates;
 mod clients;
@@ -33,8 +38,8 @@ use crate::model::{Identity, Pid, Process, Query, Snapshot, SocketId, Uid, UnitS
 #[cfg(not(test))]
 use crate::sys;
 
-/// On a host that keeps forking, no look is ever sure to have seen everything.
-const MAX_UNSTEADY_LOOKS: usize = 3;
+/// On a host that keeps forking, no scan is ever sure to have seen everything.
+const MAX_UNSTABLE_SCANS: usize = 3;
 
 /// The facts that take long to read, and that only some runs print.
 #[derive(Clone, Copy, Default)]
@@ -50,25 +55,25 @@ pub struct Scanner<'a> {
     extras: Extras,
     table: Table,
     reader: Reader,
-    memory: Memory,
+    cache: ScanCache,
 }
 
-/// What later looks take over from earlier ones.
+/// What later scans take over from earlier ones.
 #[derive(Default)]
-struct Memory {
+struct ScanCache {
     /// The processes of the last snapshot. Any of them may have become the service since.
     processes: Vec<Pid>,
     /// gstop and those of its ancestors that are no service. They stay as they are while it runs.
     callers: Vec<Arc<Process>>,
     /// The processes whose descendants matter, and those descendants.
     tracked_family: BTreeSet<Identity>,
-    /// The processes that held a socket at the last look.
+    /// The processes that held a socket at the last scan.
     holders: BTreeSet<Pid>,
     /// The sockets for which every process has been searched.
     searched: BTreeSet<SocketId>,
     /// Whether every environment has been read, so that every process with a hint is known.
     knows_hints: bool,
-    /// Whether a port had no listener at the first look, so that a service may be starting on it.
+    /// Whether a port had no listener at the first scan, so that a service may be starting on it.
     lacked_listener: bool,
     ports_without_connections: BTreeSet<u16>,
     /// systemd's answer, if it gave one, for each of its children that it was asked about.
@@ -78,19 +83,19 @@ struct Memory {
 }
 
 /// One snapshot in the making. Each file of this module adds one kind of fact to it.
-struct Look<'a> {
+struct Scan<'a> {
     query: &'a Query,
     extras: Extras,
     table: &'a mut Table,
     reader: &'a mut Reader,
-    memory: &'a mut Memory,
+    cache: &'a mut ScanCache,
     snapshot: Snapshot,
     is_first: bool,
     /// The query's ports or, for a list of all, those in use.
     ports: BTreeSet<u16>,
-    /// The sockets for which this look has last read a process's descriptors.
+    /// The sockets for which this scan has last read a process's descriptors.
     checked: BTreeMap<Pid, Arc<BTreeSet<SocketId>>>,
-    /// The processes whose children this look has added.
+    /// The processes whose children this scan has added.
     explored: BTreeSet<Pid>,
     /// Pairs of a parent and its child, where the kernel has no lists of children.
     lineage: Option<BTreeSet<(Pid, Pid)>>,
@@ -104,40 +109,40 @@ impl<'a> Scanner<'a> {
             extras,
             table: Table::default(),
             reader: Reader::default(),
-            memory: Memory::default(),
+            cache: ScanCache::default(),
         }
     }
 
     /// Takes a snapshot. Fails if gstop cannot see the host, or is interrupted.
-    pub fn look(&mut self) -> Result<Snapshot> {
-        self.look_before(None)
+    pub fn scan(&mut self) -> Result<Snapshot> {
+        self.scan_before(None)
     }
 
     /// Takes snapshots until one has seen no process start, since that one can have missed nothing.
-    pub fn steady_look(&mut self) -> Result<Snapshot> {
-        for _ in 1..MAX_UNSTEADY_LOOKS {
-            let snapshot = self.look()?;
+    pub fn stable_scan(&mut self) -> Result<Snapshot> {
+        for _ in 1..MAX_UNSTABLE_SCANS {
+            let snapshot = self.scan()?;
             if !self.table.has_grown() {
                 return Ok(snapshot);
             }
         }
-        self.look()
+        self.scan()
     }
 
     /// Takes a snapshot that reads every process again, since an old one may have run `exec`.
-    pub fn full_look(&mut self) -> Result<Snapshot> {
+    pub fn full_scan(&mut self) -> Result<Snapshot> {
         self.table = Table::default();
         self.reader.begin(None);
         self.take()
     }
 
-    /// Spares later looks the search for connections on just these ports, which walks every socket.
+    /// Spares later scans the search for connections on just these ports, which walks every socket.
     pub fn skip_connections(&mut self, ports: BTreeSet<u16>) {
-        self.memory.ports_without_connections = ports;
+        self.cache.ports_without_connections = ports;
     }
 
     /// Takes a snapshot, or fails at `cutoff`.
-    pub fn look_before(&mut self, cutoff: Option<Instant>) -> Result<Snapshot> {
+    pub fn scan_before(&mut self, cutoff: Option<Instant>) -> Result<Snapshot> {
         self.reader.begin(cutoff);
         if !self.table.is_unread() {
             return self.take();
@@ -148,7 +153,7 @@ impl<'a> Scanner<'a> {
             return Ok(snapshot);
         }
         // A service has just moved on, as from listening to draining, and left no trace.
-        (self.table, self.memory) = Default::default();
+        (self.table, self.cache) = Default::default();
         self.take()
     }
 
@@ -178,33 +183,33 @@ impl<'a> Scanner<'a> {
         Ok(held.into_iter().collect())
     }
 
-    /// The processes on which a read has blocked for too long, in any look so far.
+    /// The processes on which a read has blocked for too long, in any scan so far.
     pub fn unresponsive(&self) -> Vec<Arc<Process>> {
-        self.memory.unresponsive.values().cloned().collect()
+        self.cache.unresponsive.values().cloned().collect()
     }
 
     fn take(&mut self) -> Result<Snapshot> {
-        let look = Look {
-            is_first: self.memory.processes.is_empty(),
+        let scan = Scan {
+            is_first: self.cache.processes.is_empty(),
             ports: self.query.ports.clone(),
             query: self.query,
             extras: self.extras,
             table: &mut self.table,
             reader: &mut self.reader,
-            memory: &mut self.memory,
+            cache: &mut self.cache,
             snapshot: Snapshot::new(sys::own_pid()),
             checked: BTreeMap::new(),
             explored: BTreeSet::new(),
             lineage: None,
         };
-        look.take()
+        scan.take()
     }
 }
 
-impl Look<'_> {
+impl Scan<'_> {
     fn take(mut self) -> Result<Snapshot> {
         if self.query.is_every_port() {
-            self.memory.knows_hints = true;
+            self.cache.knows_hints = true;
             self.add_candidates()?;
             self.ports = self.snapshot.claimed_ports().collect();
             self.add_sockets()?;
@@ -218,25 +223,25 @@ impl Look<'_> {
         self.add_clients()?;
         self.add_unresponsive()?;
         self.add_owners()?;
-        // A look amid a stop is only for new members, and has no time to ask.
+        // A scan amid a stop is only for new members, and has no time to ask.
         if !self.reader.has_cutoff() {
             self.add_units();
         }
         self.trace_namesakes()?;
         self.add_pipeline()?;
 
-        self.remember();
+        self.update_cache();
         Ok(self.snapshot)
     }
 
-    fn remember(&mut self) {
-        self.memory.holders = self.snapshot.holder_pids();
-        self.memory.processes = self.snapshot.processes.keys().copied().collect();
-        self.memory.callers = self
+    fn update_cache(&mut self) {
+        self.cache.holders = self.snapshot.holder_pids();
+        self.cache.processes = self.snapshot.processes.keys().copied().collect();
+        self.cache.callers = self
             .snapshot
             .self_and_ancestors()
             .take_while(|caller| {
-                caller.claim.is_none() && !self.memory.tracked_family.contains(&caller.id)
+                caller.claim.is_none() && !self.cache.tracked_family.contains(&caller.id)
             })
             .cloned()
             .collect();

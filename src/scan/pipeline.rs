@@ -6,7 +6,7 @@ use std::ops::Range;
 use anyhow::Result;
 
 use super::reader::Part;
-use super::{Look, sys};
+use super::{Scan, sys};
 use crate::model::Pid;
 
 /// The pipes on a process's standard input, output and error.
@@ -27,7 +27,7 @@ const UPSTREAM: Direction = Direction {
     enters: 1..2,
 };
 
-impl Look<'_> {
+impl Scan<'_> {
     /// Follows pipes, not the process group: a script shares its group with the services it starts.
     pub(super) fn add_pipeline(&mut self) -> Result<()> {
         let own = sys::standard_pipes(self.snapshot.own_pid);

@@ -9,13 +9,13 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::reader::Part;
-use super::{Look, sys};
+use super::{Scan, sys};
 use crate::model::{Displacement, Kind, Process, location};
 
 /// Start times are rounded down, so a link can seem this much younger than its process.
 const CLOCK_SLACK: Duration = Duration::from_millis(50);
 
-impl Look<'_> {
+impl Scan<'_> {
     /// Resolves the places of these processes. A file system may block, so few are traced.
     pub(super) fn trace(&mut self, processes: Vec<Arc<Process>>) -> Result<()> {
         let by_pid = BTreeMap::from_iter(

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 
 use super::reader::Part;
-use super::{Look, sys};
+use super::{Scan, sys};
 use crate::model::text::printable;
 use crate::model::{Command, Environment, Identity, Pid, Process, Uid, User};
 
-impl Look<'_> {
+impl Scan<'_> {
     /// Describes the processes that the snapshot lacks, with their ancestors.
     pub(super) fn add(&mut self, pids: impl IntoIterator<Item = Pid>) -> Result<()> {
         let mut generation = BTreeSet::from_iter(pids);
@@ -38,7 +38,7 @@ impl Look<'_> {
         let blocked = self.reader.blocked();
         self.add(blocked.iter().copied())?;
         for process in self.select(|process| blocked.contains(&process.id.pid)) {
-            self.memory
+            self.cache
                 .unresponsive
                 .entry(process.id.pid)
                 .or_insert(process);
@@ -85,7 +85,7 @@ impl Look<'_> {
 
     /// Fills in the names. A user with no name, or whose lookup blocks, goes by number.
     fn name_users(&mut self, users: Vec<&mut User>) -> Result<()> {
-        let names = &mut self.memory.user_names;
+        let names = &mut self.cache.user_names;
         // The same everywhere, and so not worth a lookup.
         names.insert(Uid::from_raw(0), "root".to_owned());
         let mut unknown = Vec::new();
@@ -104,7 +104,7 @@ impl Look<'_> {
     }
 }
 
-/// What can be told of a process without waiting for it.
+/// What can be read of a process without waiting for it.
 fn unresponsive(pid: Pid) -> Option<Process> {
     let status = sys::status(pid)?;
     let (id, command) = (

@@ -28,7 +28,7 @@ pub enum Part {
 enum Cause {
     /// It has used up its whole time.
     Blocked,
-    /// It had less, to meet the cutoff. The next look tries it again.
+    /// It had less, to meet the cutoff. The next scan tries it again.
     Hurried,
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::reader::Part;
-use super::{Look, holders, sys};
+use super::{Scan, holders, sys};
 use crate::model::SocketState::{Bound, Established, Listening};
 use crate::model::{Pid, Process, Query, Snapshot, Socket, SocketId, Tie, overlaps, socket_ids};
 use crate::sys::End;
@@ -29,7 +29,7 @@ pub fn still_open(snapshot: &Snapshot, query: &Query) -> Result<BTreeSet<SocketI
     Ok(&open & &socket_ids(snapshot.unclaimed_sockets()))
 }
 
-impl Look<'_> {
+impl Scan<'_> {
     /// Adds the ports' listeners and, for a port that has none, its connections and bound sockets.
     pub(super) fn add_sockets(&mut self) -> Result<()> {
         if self.query.is_every_port() && self.query.any {
@@ -38,11 +38,11 @@ impl Look<'_> {
             self.snapshot.sockets = sys::sockets(&[Listening], End::Local, &self.ports)?;
         }
         let listened = BTreeSet::from_iter(self.snapshot.listened_ports());
-        let unlistened = &(&self.ports - &listened) - &self.memory.ports_without_connections;
+        let unlistened = &(&self.ports - &listened) - &self.cache.ports_without_connections;
         self.ports.extend(listened);
         if !unlistened.is_empty() {
-            self.memory.lacked_listener |= self.is_first;
-            self.memory.knows_hints |= self.is_first;
+            self.cache.lacked_listener |= self.is_first;
+            self.cache.knows_hints |= self.is_first;
             self.snapshot.ephemeral_ports = sys::ephemeral_ports();
             self.snapshot.sockets.extend(other_sockets(&unlistened)?);
         }
@@ -66,15 +66,15 @@ impl Look<'_> {
         self.add_other_listeners(&doubted)?;
         let new_pids = Vec::from_iter(self.table.new_pids().clone());
         self.search(new_pids, socket_ids(&self.snapshot.sockets))?;
-        if !self.query.any && !self.memory.knows_hints && !self.unexplained().is_empty() {
-            self.memory.knows_hints = true;
+        if !self.query.any && !self.cache.knows_hints && !self.unexplained().is_empty() {
+            self.cache.knows_hints = true;
             let hinted = self.concerned(self.table.all())?;
             self.add(hinted)?;
             self.check_claimants()?;
         }
         let wanted = self.unexplained();
         if !wanted.is_empty() {
-            self.memory.searched.extend(&wanted);
+            self.cache.searched.extend(&wanted);
             self.search(self.suspects(), wanted)?;
         }
         self.add_families()
@@ -102,16 +102,16 @@ impl Look<'_> {
     }
 
     fn is_followed(&self, process: &Process) -> bool {
-        self.query.picks(process) || self.memory.tracked_family.contains(&process.id)
+        self.query.picks(process) || self.cache.tracked_family.contains(&process.id)
     }
 
-    /// Checks the processes that claim a port, are picked, or mattered at the last look.
+    /// Checks the processes that claim a port, are picked, or mattered at the last scan.
     fn check_claimants(&mut self) -> Result<()> {
         let all = Arc::new(socket_ids(&self.snapshot.sockets));
         let mut by_port = BTreeMap::<u16, Arc<BTreeSet<SocketId>>>::new();
         let mut questions = Vec::new();
         for process in self.snapshot.processes.values() {
-            if self.is_followed(process) || self.memory.holders.contains(&process.id.pid) {
+            if self.is_followed(process) || self.cache.holders.contains(&process.id.pid) {
                 questions.push((Arc::clone(process), Arc::clone(&all)));
             } else if self.query.is_every_port() && process.claim.is_none() {
                 // A list tells a JVM that listens nowhere from one that hides its descriptors.
@@ -131,7 +131,7 @@ impl Look<'_> {
 
     /// The sockets that may have an unknown holder which bears on the plan.
     fn unexplained(&self) -> BTreeSet<SocketId> {
-        let enough = if self.memory.knows_hints {
+        let enough = if self.cache.knows_hints {
             Tie::Hint
         } else {
             Tie::Declared
@@ -139,7 +139,7 @@ impl Look<'_> {
         socket_ids(self.snapshot.sockets.iter().filter(|socket| {
             let holders = self.snapshot.holders(socket);
             let ties = holders.map(|holder| self.query.tie(&self.snapshot, socket, holder));
-            let is_searched = self.memory.searched.contains(&socket.id);
+            let is_searched = self.cache.searched.contains(&socket.id);
             ties.max()
                 .is_none_or(|tie| !is_searched && (self.query.any || tie < enough))
         }))
@@ -176,7 +176,7 @@ impl Look<'_> {
         self.record(questions.collect())
     }
 
-    /// Reads each process's descriptors for the sockets that it is paired with, once a look.
+    /// Reads each process's descriptors for the sockets that it is paired with, once a scan.
     fn record(&mut self, questions: Vec<(Arc<Process>, Arc<BTreeSet<SocketId>>)>) -> Result<()> {
         let mut open = BTreeMap::new();
         for (process, wanted) in questions {

@@ -5,21 +5,21 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 
 use super::reader::Part;
-use super::{Look, sys};
+use super::{Scan, sys};
 use crate::model::{Stat, programs};
 
 /// A script may have thousands of children, and only the last few can be young.
 const YOUNGEST_CHILDREN: usize = 32;
 
-impl Look<'_> {
+impl Scan<'_> {
     /// Adds what shows whether a process is one, unless every port had a listener.
     pub(super) fn add_starters(&mut self) -> Result<()> {
         // The shells wait for gstop, so they start nothing more.
-        let may_be_starting = self.memory.lacked_listener || self.query.is_portless();
+        let may_be_starting = self.cache.lacked_listener || self.query.is_portless();
         if self.is_first && may_be_starting && self.query.pid.is_none() {
             self.add_young_forks()?;
         }
-        if !self.memory.lacked_listener {
+        if !self.cache.lacked_listener {
             return Ok(());
         }
         let starters = self.select(|it| {
@@ -62,7 +62,7 @@ impl Look<'_> {
                 (is_suspect && proc_stat.stat.uptime < Stat::YOUTH).then_some(proc_stat.id)
             })?;
         self.add(young.iter().map(|id| id.pid))?;
-        self.memory.tracked_family.extend(young);
+        self.cache.tracked_family.extend(young);
         self.add_descendants_of_tracked()
     }
 }

@@ -1,4 +1,4 @@
-//! Which processes there are, and which of them a look has yet to read.
+//! Which processes there are, and which of them a scan has yet to read.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -54,14 +54,14 @@ impl Mark {
 }
 
 impl Table {
-    /// Whether there has been no look yet.
+    /// Whether there has been no scan yet.
     pub fn is_unread(&self) -> bool {
         !self.has_begun
     }
 
-    /// The processes that a new look has to read: all at first, then those started since.
+    /// The processes that a new scan has to read: all at first, then those started since.
     ///
-    /// Without `wants_all` the first look reads none, where the platform can tell the new ones later.
+    /// Without `wants_all` the first scan reads none, where the platform can tell the new ones later.
     pub fn refresh(&mut self, wants_all: bool) -> Result<Vec<Pid>> {
         let now = Mark::now();
         self.last_pid = now.map(|now| Pid::from_raw(now.last_pid));
@@ -79,7 +79,7 @@ impl Table {
         ))
     }
 
-    /// The PIDs that may have been handed out since the first look.
+    /// The PIDs that may have been handed out since the first scan.
     pub fn new_pids(&self) -> &BTreeSet<Pid> {
         &self.new_pids
     }

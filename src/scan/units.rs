@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::{Look, sys};
+use super::{Scan, sys};
 use crate::model::programs::{self, Manager};
 use crate::model::{Identity, Pid, Unit};
 
-impl Look<'_> {
+impl Scan<'_> {
     /// Adds the unit of each child of systemd that may be a service, or is above one.
     ///
     /// A question takes 10 ms, so it is asked once, and only where no unknown program is in between.
@@ -25,7 +25,7 @@ impl Look<'_> {
                 // gstop may be the unit's own ExecStop, or a step of the job that it runs.
                 && sys::unit_of(self.snapshot.own_pid).as_ref() != Some(&name)
             {
-                let state = self.memory.unit_states.get(&child.id).cloned();
+                let state = self.cache.unit_states.get(&child.id).cloned();
                 if state.is_none() && self.snapshot.is_top_launcher(child, service) {
                     let units = questions.entry(manager.id.pid).or_default();
                     units.insert(child.id, name.clone());
@@ -39,7 +39,7 @@ impl Look<'_> {
             let states = sys::ask_systemd(&self.snapshot.processes[&systemd], &names);
             for (id, name) in units {
                 let state = states.get(&name).cloned();
-                self.memory.unit_states.insert(id, state.clone());
+                self.cache.unit_states.insert(id, state.clone());
                 self.snapshot.units.insert(id.pid, Unit { name, state });
             }
         }

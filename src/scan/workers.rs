@@ -2,6 +2,9 @@
 //!
 //! The caller only watches. It starts another thread when one stalls, and gives up on that read
 //! after a while. A large job is spread over a few threads for speed too.
+//!
+//! If PID 7 is stuck on a mount, the thread that reads it stalls. After 10 ms another takes over the
+//! PIDs that are left, and after 1 s the caller returns with their answers, and with 7 as given up.
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -163,7 +166,7 @@ impl<K: Copy, T, F: Fn(K, &Progress) -> Option<T>> Job<K, T, F> {
 }
 
 impl Progress {
-    /// Tells that a long read is still getting on.
+    /// Records that a long read is making progress.
     pub fn step(&self) {
         self.steps.fetch_add(1, Relaxed);
     }

@@ -100,10 +100,10 @@ impl<'a> Stop<'a> {
             }
             let now = self.began.elapsed();
             self.conclude(&gone, now);
-            // A failed scan must not hold up the signals. The last one reports it if it lasts.
+            // A failed scan must not hold up the signals. The final check reports it if it lasts.
             if (self.is_scan_due(now) || (self.query.tree && gone.is_empty()))
                 && self.schedule.waiting().next().is_some()
-                && let Ok(snapshot) = scanner.look_before(Some(self.cutoff(now)))
+                && let Ok(snapshot) = scanner.scan_before(Some(self.cutoff(now)))
             {
                 self.adopt(&snapshot);
                 self.conclude(&self.exits(Duration::ZERO), now);

@@ -78,7 +78,7 @@ fn is_in_flight(then: Option<Exchange>, now: Option<Exchange>) -> bool {
 mod tests {
     use super::*;
 
-    /// The bytes sent and received, and when each last grew, in milliseconds from the look.
+    /// The bytes sent and received, and when each last grew, in milliseconds from the scan.
     type Figures = ((u64, i64), (u64, i64));
 
     /// When the signal is let go, for one connection and a timeout of 90 s.

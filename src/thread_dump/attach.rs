@@ -1,4 +1,7 @@
 //! HotSpot's attach protocol: a trigger file and SIGQUIT make the JVM open a socket for commands.
+//!
+//! For PID 7 gstop makes `/tmp/.attach_pid7`, sends SIGQUIT, waits for `/tmp/.java_pid7`, and writes
+//! `threaddump` to that. Without the trigger file, the JVM would print the dump to its own log.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
@@ -37,7 +40,7 @@ pub struct Jvm {
     handle: Handle,
     /// Its own `/tmp`, which a container or `PrivateTmp` makes differ from gstop's.
     tmp: Option<OwnedFd>,
-    /// Absent if that cannot be told.
+    /// Absent if neither its counters nor its options show it.
     allows_attach: Option<bool>,
     has_stray_trigger: bool,
     /// Whether it is inside another program, whose handler for SIGQUIT may be the one in place.

@@ -1,7 +1,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::last_look::outwait_closing_sockets;
+use super::final_check::outwait_closing_sockets;
 use super::{obstacles, restarters};
 use crate::model::Selector;
 use crate::model::SocketState::Listening;

@@ -1,4 +1,4 @@
-//! Before gstop says that nothing runs, it looks again, and waits for whatever may be the service.
+//! Before gstop says that nothing runs, it scans again, and waits for whatever may be the service.
 
 mod port_wait;
 
@@ -13,13 +13,13 @@ use crate::report::{Emit, Event};
 use crate::scan::Scanner;
 use crate::sys;
 
-/// The plans of the first look or, if a port seems idle, of a second one: the service may have
+/// The plans of the first scan or, if a port seems idle, of a second one: the service may have
 /// forked or run `exec` just as the first went by.
 pub fn first_plans(scanner: &mut Scanner<'_>, query: &Query) -> Result<(Snapshot, Vec<Plan>)> {
-    let mut snapshot = scanner.look()?;
+    let mut snapshot = scanner.scan()?;
     let mut plans = Plan::for_each_selector(&snapshot, query);
     if plans.iter().any(Plan::is_idle) {
-        snapshot = scanner.steady_look()?;
+        snapshot = scanner.stable_scan()?;
         plans = Plan::for_each_selector(&snapshot, query);
     }
     Ok((snapshot, plans))
@@ -74,7 +74,7 @@ impl<'a> Search<'a> {
                 return Ok((!closing.is_empty()).then(|| Batch::Closing(closing, self.left())));
             };
             sys::wait(&[], period.min(self.left()));
-            *snapshot = scanner.look()?;
+            *snapshot = scanner.scan()?;
         }
     }
 

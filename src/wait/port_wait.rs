@@ -7,8 +7,8 @@ use crate::model::{Identity, Selector, Snapshot};
 use crate::plan::{Phase, Plan, PossibleService};
 use crate::report::Notice;
 
-/// What starts this soon after the first look still counts as seen by it.
-const FIRST_LOOK_SLACK: Duration = Duration::from_millis(100);
+/// What starts this soon after the first scan still counts as seen by it.
+const FIRST_SCAN_SLACK: Duration = Duration::from_millis(100);
 const FORK_PERIOD: Duration = Duration::from_millis(10);
 const START_PERIOD: Duration = Duration::from_millis(100);
 
@@ -23,7 +23,7 @@ pub struct PortWait {
 }
 
 impl PortWait {
-    /// Starts from the plan of the first look.
+    /// Starts from the plan of the first scan.
     pub fn new(plan: Plan) -> Self {
         Self {
             selector: plan.selector,
@@ -34,7 +34,7 @@ impl PortWait {
         }
     }
 
-    /// Takes in the possible services of a new plan, and returns what there is to tell.
+    /// Takes in the possible services of a new plan, and returns the notices for the user.
     pub fn update(
         &mut self,
         plan: &Plan,
@@ -46,7 +46,7 @@ impl PortWait {
         let mut notices = Vec::new();
         for possible in &plan.possible_services {
             let process = &possible.process;
-            let was_there = process.stat.uptime + FIRST_LOOK_SLACK >= waited;
+            let was_there = process.stat.uptime + FIRST_SCAN_SLACK >= waited;
             let mut line = std::iter::once(process).chain(snapshot.ancestors(process));
             if was_there || line.any(|process| earlier.contains_key(&process.id)) {
                 let earlier_phase = earlier.get(&process.id).map(|earlier| earlier.phase);
@@ -75,7 +75,7 @@ impl PortWait {
         is_news.then_some(Notice::Awaiting { possible, limit })
     }
 
-    /// How long to wait before the next look.
+    /// How long to wait before the next scan.
     pub fn period(&self) -> Duration {
         let has_fork = self
             .awaited
@@ -102,7 +102,7 @@ mod tests {
             Duration::from_secs(waited),
             Duration::from_secs(90 - waited),
         );
-        let told = events.iter().map(|event| {
+        let shown = events.iter().map(|event| {
             if matches!(event, Notice::GaveUp(_)) {
                 "gave up"
             } else {
@@ -110,7 +110,7 @@ mod tests {
             }
         });
         (
-            told.collect(),
+            shown.collect(),
             port_wait.awaited.keys().map(|id| id.pid.as_raw()).collect(),
         )
     }

@@ -136,9 +136,9 @@ fn on_any_bytes_the_command_line_alone_shows_every_claim_and_the_name_is_printab
             "{command:?}"
         );
         if let Some(real) = claim(&command) {
-            let glance = Command::parse(None, "", &bytes);
+            let prefilter = Command::parse(None, "", &bytes);
             assert!(
-                glance.could_pass(|guess| claim(guess) == Some(real)),
+                prefilter.could_pass(|guess| claim(guess) == Some(real)),
                 "{command:?}"
             );
             claims += 1;

@@ -282,11 +282,11 @@ fn compare(seed: u64, arguments: &str) -> usize {
             memory: false,
         },
     );
-    // For each scan, the plans of the first look, which take in what later looks show.
+    // For each scan, the plans of the first scan, which take in what later scans show.
     let mut stops: Option<[Vec<Plan>; 2]> = None;
     let mut targets = 0;
     for look in 0..if query.is_every_port() { 1 } else { 3 } {
-        let snapshots = [scanner.look().unwrap(), whole_snapshot()];
+        let snapshots = [scanner.scan().unwrap(), whole_snapshot()];
         let fresh = snapshots.each_ref().map(|snapshot| plans(snapshot, &query));
         let stops = stops.get_or_insert_with(|| fresh.clone());
         let is_waiting = stops[1].iter().any(|plan| plan.holdings.is_empty());

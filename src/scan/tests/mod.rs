@@ -31,17 +31,17 @@ fn targets(snapshot: &Snapshot, query: &Query) -> Vec<i32> {
         .collect()
 }
 
-/// The targets at a second look, after a change to the host.
+/// The targets at a second scan, after a change to the host.
 fn after_change(kernel: Kernel, change: fn(&mut Kernel), is_full: bool) -> Vec<i32> {
     let _turn = kernel::boot(kernel);
     let query = settings("8080").query;
     let mut scanner = Scanner::new(&query, Extras::default());
-    assert_eq!(targets(&scanner.look().unwrap(), &query), [10]);
+    assert_eq!(targets(&scanner.scan().unwrap(), &query), [10]);
     kernel::with(change);
     let later = if is_full {
-        scanner.full_look()
+        scanner.full_scan()
     } else {
-        scanner.look()
+        scanner.scan()
     };
     targets(&later.unwrap(), &query)
 }
@@ -65,7 +65,7 @@ fn a_fork_beside_gstop_that_reaches_its_exec_late_is_seen_later() {
 }
 
 #[test]
-fn a_full_look_sees_an_old_process_that_has_run_exec() {
+fn a_full_scan_sees_an_old_process_that_has_run_exec() {
     let exec = |kernel: &mut Kernel| _ = kernel.start(100, 1, APP);
     assert_eq!(after_change(busy_host(), exec, true), [10, 100]);
 }
@@ -104,7 +104,7 @@ fn a_socket_that_a_process_gets_after_it_was_first_read_counts() {
     }));
     let _turn = kernel::boot(kernel);
     let query = settings("8080").query;
-    let snapshot = Scanner::new(&query, Extras::default()).look().unwrap();
+    let snapshot = Scanner::new(&query, Extras::default()).scan().unwrap();
     assert_eq!(snapshot.unclaimed_sockets().count(), 0);
 }
 
@@ -116,7 +116,7 @@ fn an_heir_of_a_socket_that_has_been_searched_for_is_seen_later() {
     let _turn = kernel::boot(kernel);
     let query = settings("--any 8080").query;
     let mut scanner = Scanner::new(&query, Extras::default());
-    scanner.look().unwrap();
+    scanner.scan().unwrap();
     kernel::with(|kernel| kernel.start(600, 1, "helper").sockets.push(socket));
-    assert_eq!(targets(&scanner.look().unwrap(), &query), [10, 600]);
+    assert_eq!(targets(&scanner.scan().unwrap(), &query), [10, 600]);
 }

@@ -1,4 +1,4 @@
-//! The look after the stop, on which exit 0 rests.
+//! The scan after the stop, on which exit 0 rests.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
@@ -32,7 +32,7 @@ pub fn confirm(
     let began = Instant::now();
     while !clear.is_empty() {
         if outwait_closing_sockets(&snapshot, || scan::still_open(&snapshot, query))? {
-            snapshot = scanner.look()?;
+            snapshot = scanner.scan()?;
         }
         for report in &mut clear {
             report.failures = obstacles::after_stop(&report.plan, &snapshot, query);
@@ -43,7 +43,7 @@ pub fn confirm(
             break;
         }
         sys::wait(&[], left.min(SETTLE_PERIOD).min(interval));
-        snapshot = scanner.full_look()?;
+        snapshot = scanner.full_scan()?;
     }
     Ok(())
 }

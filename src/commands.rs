@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use crate::cli::{Job, Settings, Verbosity};
 use crate::model::{Policy, Polite, Query, Snapshot};
-use crate::plan::{Evidence, Phase, Plan, Target};
+use crate::plan::{Evidence, Phase, Plan, PossibleService, Target};
 use crate::report::{Emit, Event, Failure, PortReport, Report, TickRate};
 use crate::scan::{Extras, Scanner};
 use crate::stop::Stop;
@@ -74,10 +74,8 @@ impl Run<'_> {
             (self.emit)(Event::Planned(plan.clone()));
             let evidence = Evidence::new(&snapshot, &self.settings.query, plan.selector);
             let failures = obstacles::predicted_failures(&plan, &evidence, &stopping);
-            let closing = plan
-                .possible_services
-                .extract_if(.., |possible| possible.phase == Phase::Closing)
-                .collect::<Vec<_>>();
+            let is_closing = |it: &mut PossibleService| it.phase == Phase::Closing;
+            let closing = Vec::from_iter(plan.possible_services.extract_if(.., is_closing));
             if !closing.is_empty() {
                 plan = plan.awaiting(closing.iter());
             }
@@ -168,19 +166,10 @@ impl Run<'_> {
         let mut error = None;
         if let Err(cause) = result {
             error = interrupted_by.is_none().then(|| format!("{cause:#}"));
-            let reported = self
-                .reports
-                .iter()
-                .map(|report| report.plan.selector)
-                .collect::<BTreeSet<_>>();
-            let missing = self
-                .settings
-                .query
-                .selectors()
-                .into_iter()
-                .filter(|selector| !reported.contains(selector));
-            self.reports
-                .extend(missing.map(|selector| Plan::empty(selector).into()));
+            let mut missing = self.settings.query.selectors();
+            missing.retain(|&selector| self.reports.iter().all(|it| it.plan.selector != selector));
+            let missing = missing.into_iter().map(|it| Plan::empty(it).into());
+            self.reports.extend(missing);
             for report in &mut self.reports {
                 match &error {
                     Some(error) => report.failures.push(Failure::ScanFailed(error.clone())),

@@ -240,15 +240,8 @@ fn sections() -> String {
 }
 
 fn section(section: &Section) -> String {
-    let width = section
-        .terms
-        .iter()
-        .map(|(term, _)| term.len())
-        .max()
-        .unwrap_or(0);
-    let rows = section
-        .terms
-        .iter()
-        .map(|(term, meaning)| format!("  {term:width$}  {meaning}\n"));
+    let terms = section.terms.iter();
+    let width = terms.clone().map(|(term, _)| term.len()).max().unwrap_or(0);
+    let rows = terms.map(|(term, meaning)| format!("  {term:width$}  {meaning}\n"));
     format!("{}:\n{}", section.title, String::from_iter(rows))
 }

@@ -41,23 +41,17 @@ impl Claim {
             .or_else(|| property(&options, JSON_KEY))
             .or_else(|| environment.get(Variable::ApplicationJson));
         let in_variable = |variable| from_options(environment.get(variable)?);
+        let given = argument(command, PORT_KEY).map(str::to_owned);
+        let as_property = property(&options, PORT_KEY).map(str::to_owned);
+        let variable = environment.get(Variable::ServerPort).map(str::to_owned);
         let in_order = [
-            (
-                Source::Argument,
-                argument(command, PORT_KEY).map(str::to_owned),
-            ),
+            (Source::Argument, given),
             (Source::Environment, json.and_then(from_json)),
             (Source::Environment, in_variable(Variable::JavaOptions)),
-            (
-                Source::Property,
-                property(&options, PORT_KEY).map(str::to_owned),
-            ),
+            (Source::Property, as_property),
             (Source::Environment, in_variable(Variable::JdkJavaOptions)),
             (Source::Environment, in_variable(Variable::JavaToolOptions)),
-            (
-                Source::Environment,
-                environment.get(Variable::ServerPort).map(str::to_owned),
-            ),
+            (Source::Environment, variable),
         ];
         let (source, value) = in_order
             .into_iter()

@@ -28,12 +28,8 @@ pub struct Environment(Vec<(Variable, String)>);
 impl Environment {
     /// Reads `NAME=value` entries with a NUL after each.
     pub fn parse(bytes: &[u8]) -> Self {
-        Self(
-            bytes
-                .split(|&byte| byte == 0)
-                .filter_map(parse_entry)
-                .collect(),
-        )
+        let entries = bytes.split(|&byte| byte == 0);
+        Self(entries.filter_map(parse_entry).collect())
     }
 
     /// The value of a variable.

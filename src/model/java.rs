@@ -68,17 +68,12 @@ fn script_of(main: &str, options: &[&str]) -> Option<Script> {
 
 /// The folder of the first entry of the class path or module path.
 pub fn class_folder<'a>(options: &[&'a str]) -> Option<&'a Path> {
-    let entries = options
-        .iter()
-        .enumerate()
-        .rev()
-        .find_map(|(index, option)| match option.split_once('=') {
-            Some((name, value)) => CLASS_PATHS.contains(&name).then_some(value),
-            None => options
-                .get(index + 1)
-                .copied()
-                .filter(|_| CLASS_PATHS.contains(option)),
-        })?;
+    let value = |index: usize| match options[index].split_once('=') {
+        Some((name, value)) => CLASS_PATHS.contains(&name).then_some(value),
+        None if CLASS_PATHS.contains(&options[index]) => options.get(index + 1).copied(),
+        None => None,
+    };
+    let entries = (0..options.len()).rev().find_map(value)?;
     let first = entries.split(':').next()?;
     let is_folder = ![".jar", ".war", ".zip", "*"]
         .iter()

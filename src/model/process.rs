@@ -213,11 +213,7 @@ impl Process {
 
 impl fmt::Display for Process {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            formatter,
-            "{} (PID {})",
-            self.command.short_name(),
-            self.id.pid
-        )
+        let name = self.command.short_name();
+        write!(formatter, "{name} (PID {})", self.id.pid)
     }
 }

@@ -76,17 +76,13 @@ impl Query {
     pub fn picks(&self, process: &Process) -> bool {
         // Its file counts too, since that may be a link into the folder.
         let mut places = process.folder.iter().chain(&process.file);
+        let has_pid = |choice: &PidChoice| choice.id == Some(process.id);
+        let is_in = |folder: &Place| places.any(|place| folder.contains(place));
         self.picks_program()
             && !(self.has_folder() && process.is_contained())
-            && self
-                .pid
-                .as_ref()
-                .is_none_or(|choice| choice.id == Some(process.id))
+            && self.pid.as_ref().is_none_or(has_pid)
             && self.name.as_ref().is_none_or(|name| name.picks(process))
-            && self
-                .folder
-                .as_ref()
-                .is_none_or(|folder| places.any(|place| folder.contains(place)))
+            && self.folder.as_ref().is_none_or(is_in)
     }
 
     /// Whether the process is picked, and by its PID.

@@ -15,16 +15,12 @@ pub fn gstop(settings: &Settings, selector: Selector) -> String {
         Polite::Given(signal) => Some(signal.as_str()),
         Polite::Nothing => Some("0"),
     };
+    let (name, folder) = (query.name.as_ref(), query.folder.as_ref());
+    let dumps = settings.dump_folder.as_deref();
     let words = [
         Some("gstop".to_owned()),
-        query
-            .name
-            .as_ref()
-            .map(|name| format!("--name {}", quoted(&name.to_string()))),
-        query
-            .folder
-            .as_ref()
-            .map(|folder| format!("--dir {}", quoted_path(&folder.written))),
+        name.map(|name| format!("--name {}", quoted(&name.to_string()))),
+        folder.map(|folder| format!("--dir {}", quoted_path(&folder.written))),
         query.pid.as_ref().and_then(|choice| match &choice.file {
             Some(file) => Some(format!("--pidfile {}", quoted_path(&file.path))),
             None => Some(format!("--pid {}", choice.pid?)),
@@ -42,10 +38,7 @@ pub fn gstop(settings: &Settings, selector: Selector) -> String {
         settings.fail_on_kill.then(|| "--fail-on-kill".to_owned()),
         settings.if_running.then(|| "--if-running".to_owned()),
         (!settings.settle.is_zero()).then(|| format!("--settle {}", span(settings.settle))),
-        settings
-            .dump_folder
-            .as_deref()
-            .map(|folder| format!("--dump {}", quoted_path(folder))),
+        dumps.map(|folder| format!("--dump {}", quoted_path(folder))),
         selector.port().map(|port| port.to_string()),
     ];
     words.into_iter().flatten().collect::<Vec<_>>().join(" ")

@@ -131,6 +131,7 @@ fn process<'a>(target: &'a Target, report: &PortReport) -> Process<'a> {
         Some(Fate::Denied) => ("denied", None),
         Some(Fate::TimedOut | Fate::SurvivedKill) | None => ("running", None),
     };
+    let signals = report.signals.get(&id).into_iter().flatten();
     Process {
         pid: id.pid.as_raw(),
         name: target.process.command.short_name(),
@@ -142,13 +143,7 @@ fn process<'a>(target: &'a Target, report: &PortReport) -> Process<'a> {
             _ if target.is_launched || target.matched_by == Match::Tree => "descendant",
             _ => "worker",
         },
-        signals: report
-            .signals
-            .get(&id)
-            .into_iter()
-            .flatten()
-            .map(|signal| signal.as_str())
-            .collect(),
+        signals: signals.map(|signal| signal.as_str()).collect(),
         user: &target.process.user.name,
         uptime_seconds: target.process.stat.uptime.as_secs(),
         listens: target.listens(),

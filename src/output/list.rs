@@ -24,12 +24,7 @@ type Row = [String; HEADER.len()];
 /// The whole table, with its header.
 pub fn table(report: &Report, settings: &Settings) -> String {
     let mut all = vec![HEADER.map(str::to_owned)];
-    all.extend(
-        report
-            .ports
-            .iter()
-            .flat_map(|port| rows(&port.plan, settings)),
-    );
+    all.extend(report.ports.iter().flat_map(|it| rows(&it.plan, settings)));
     let width = |column: usize| all.iter().map(|row| measure_text_width(&row[column])).max();
     let widths = Vec::from_iter((0..HEADER.len()).filter_map(width));
     let mut table = String::new();
@@ -61,18 +56,11 @@ fn rows(plan: &Plan, settings: &Settings) -> Vec<Row> {
     let unreadable = plan.unreadable().filter(|_| settings.query.any);
     let owners = unreadable.map(|holding| holding.owner.as_ref().map_or(UNKNOWN.to_owned(), user));
     for owner in BTreeSet::from_iter(owners) {
-        let cells = [
-            &port,
-            UNKNOWN,
-            &owner,
-            UNKNOWN,
-            UNKNOWN,
-            "yes",
-            UNKNOWN,
-            UNKNOWN,
-            "unreadable",
-        ];
-        rows.push(cells.map(str::to_owned));
+        let mut row = HEADER.map(|_| UNKNOWN.to_owned());
+        let [port_cell, _, user, _, _, listens, .., command] = &mut row;
+        (*port_cell, *user, *listens, *command) =
+            (port.clone(), owner, "yes".into(), "unreadable".into());
+        rows.push(row);
     }
     rows
 }
@@ -124,12 +112,8 @@ fn user(user: &User) -> String {
 
 fn uptime(uptime: Duration) -> String {
     let seconds = uptime.as_secs();
-    match (
-        seconds / 86_400,
-        seconds / 3600 % 24,
-        seconds / 60 % 60,
-        seconds % 60,
-    ) {
+    let (minutes, hours) = (seconds / 60, seconds / 3600);
+    match (hours / 24, hours % 24, minutes % 60, seconds % 60) {
         (0, 0, 0, seconds) => format!("{seconds}s"),
         (0, 0, minutes, seconds) => format!("{minutes}m{seconds:02}s"),
         (0, hours, minutes, _) => format!("{hours}h{minutes:02}m"),

@@ -12,14 +12,11 @@ pub fn lines(plan: &Plan, settings: &Settings) -> Vec<Line> {
     let mut lines = Vec::new();
     for target in plan.targets_in_order() {
         let process = &target.process;
-        lines.push(decision(
-            format!(
-                "{}: {}",
-                intention(target, settings),
-                words::matched_by(target.matched_by)
-            ),
-            settings,
-        ));
+        let (what, why) = (
+            intention(target, settings),
+            words::matched_by(target.matched_by),
+        );
+        lines.push(decision(format!("{what}: {why}"), settings));
         if process.id.pid == INIT {
             lines.push(Line::Warning(format!(
                 "when {process} exits, this container ends, and gstop with it"
@@ -33,11 +30,8 @@ pub fn lines(plan: &Plan, settings: &Settings) -> Vec<Line> {
     let shows_decisions = settings.job == Job::DryRun && !settings.json;
     // A refusal is an error, and printed at the end.
     for spared in plan.spared.values().filter(|spared| !spared.is_refused) {
-        let text = format!(
-            "{}: {}",
-            spared.process,
-            words::why_spared(spared.reason, &spared.process, settings)
-        );
+        let why = words::why_spared(spared.reason, &spared.process, settings);
+        let text = format!("{}: {why}", spared.process);
         if spared.is_surprising && !shows_decisions {
             lines.push(Line::Warning(format!("sparing {text}")));
         } else {
@@ -46,11 +40,8 @@ pub fn lines(plan: &Plan, settings: &Settings) -> Vec<Line> {
     }
     // A stop names these as it waits.
     if settings.job == Job::DryRun {
-        lines.extend(
-            plan.possible_services
-                .iter()
-                .map(|possible| possible_line(possible, settings)),
-        );
+        let possible = plan.possible_services.iter();
+        lines.extend(possible.map(|possible| possible_line(possible, settings)));
     }
     lines
 }

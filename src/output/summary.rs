@@ -30,16 +30,10 @@ pub fn lines(report: &Report, settings: &Settings) -> Vec<Line> {
         };
         lines.extend(port.diagnoses.iter().map(diagnosis::text).map(line));
         let selector = port.plan.selector;
-        for failure in port
-            .failures
-            .iter()
-            .filter(|failure| !matches!(failure, Failure::ScanFailed(_)))
-        {
-            let text = Failures { settings, selector }.describe(failure);
-            lines.push(Line::Error(format!(
-                "{}: {text}",
-                words::selectors(&[selector], settings)
-            )));
+        let is_own = |failure: &&Failure| !matches!(failure, Failure::ScanFailed(_));
+        for failure in port.failures.iter().filter(is_own) {
+            let line = Line::Error(Failures { settings, selector }.describe(failure));
+            lines.push(line.about(&words::selectors(&[selector], settings)));
         }
     }
     lines.extend(near_misses(report, settings));

@@ -113,10 +113,7 @@ pub fn count(number: usize, noun: &str) -> String {
 
 /// `port 80`, `ports 80,8080-8090`, or the program where there is no port.
 pub fn selectors(selectors: &[Selector], settings: &Settings) -> String {
-    let ports = selectors
-        .iter()
-        .filter_map(|selector| selector.port())
-        .collect::<Vec<_>>();
+    let ports = Vec::from_iter(selectors.iter().filter_map(|selector| selector.port()));
     let runs = ports
         .chunk_by(|one, next| next.wrapping_sub(*one) == 1)
         .map(|run| match run {
@@ -132,15 +129,14 @@ pub fn selectors(selectors: &[Selector], settings: &Settings) -> String {
 
 /// The PID file, the PID or the name, whichever was given.
 fn program(query: &Query) -> String {
-    match (&query.pid, &query.name) {
-        (
-            Some(PidChoice {
-                file: Some(file), ..
-            }),
-            _,
-        ) => printable_path(&file.path),
-        (Some(PidChoice { pid: Some(pid), .. }), _) => format!("PID {pid}"),
-        (_, name) => printable(&name.as_ref().map(Name::to_string).unwrap_or_default()),
+    let choice = query.pid.as_ref();
+    match (
+        choice.and_then(|it| it.file.as_ref()),
+        choice.and_then(|it| it.pid),
+    ) {
+        (Some(file), _) => printable_path(&file.path),
+        (_, Some(pid)) => format!("PID {pid}"),
+        _ => printable(&query.name.as_ref().map(Name::to_string).unwrap_or_default()),
     }
 }
 

@@ -44,11 +44,8 @@ impl<'a> Evidence<'a> {
             listeners: BTreeMap::new(),
             wrappers: BTreeSet::new(),
         };
-        evidence.holdings = snapshot
-            .sockets
-            .iter()
-            .filter_map(|socket| evidence.holding(socket))
-            .collect();
+        let sockets = snapshot.sockets.iter();
+        evidence.holdings = sockets.filter_map(|it| evidence.holding(it)).collect();
         evidence.note_servers();
         evidence.wrappers = evidence.find_wrappers();
         evidence.presume_holders();
@@ -190,25 +187,16 @@ impl<'a> Evidence<'a> {
     /// Another user's declarer hides its descriptors, as does a JVM with a capability for port 80.
     /// A socket of that user's is taken to be its own; the final check catches a wrong guess.
     fn presume_holders(&mut self) {
-        let hidden = self
-            .snapshot
-            .hidden_descriptors
-            .iter()
-            .filter_map(|pid| self.snapshot.processes.get(pid));
-        let mut declarers = hidden
-            .filter(|process| {
-                self.declares_or_is_picked(process)
-                    && !self.is_wrapper(process)
-                    && !process.in_other_network
-                    && !programs::is_carrier(&process.command)
-            })
-            .collect::<Vec<_>>();
+        let hidden = self.snapshot.hidden_descriptors.iter();
+        let mut declarers = Vec::from_iter(hidden.filter_map(|it| self.snapshot.processes.get(it)));
+        declarers.retain(|process| {
+            self.declares_or_is_picked(process)
+                && !self.is_wrapper(process)
+                && !process.in_other_network
+                && !programs::is_carrier(&process.command)
+        });
         declarers.sort_by_key(|process| process.id.started);
-        for holding in self
-            .holdings
-            .iter_mut()
-            .filter(|holding| holding.holders.is_empty())
-        {
+        for holding in self.holdings.iter_mut().filter(|it| it.holders.is_empty()) {
             let oldest = declarers
                 .iter()
                 .find(|process| Some(process.user.id) == holding.socket.user);

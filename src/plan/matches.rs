@@ -155,18 +155,11 @@ fn has_serving_worker(evidence: &Evidence<'_>, process: &Process) -> bool {
 /// Whether it stands beside a clearer service, and is neither a copy nor a descendant of it.
 fn is_bystander(evidence: &Evidence<'_>, process: &Process) -> bool {
     let is_jvm = process.command.runs_jvm();
-    if is_jvm
-        && process
-            .claim
-            .is_some_and(|claim| claim.source == Source::Argument)
-    {
+    if is_jvm && process.claim.map(|claim| claim.source) == Some(Source::Argument) {
         return false;
     }
-    let jvms = evidence
-        .snapshot
-        .processes
-        .values()
-        .filter(|other| !is_jvm && is_declaring_jvm(evidence, other));
+    let others = evidence.snapshot.processes.values();
+    let jvms = others.filter(|other| !is_jvm && is_declaring_jvm(evidence, other));
     let mut clearer = evidence.servers().chain(jvms).peekable();
     let another_user_serves = evidence
         .holdings

@@ -210,12 +210,11 @@ impl Plan {
 
     /// The listeners and bound sockets that a target holds. They show the service's address.
     pub fn service_sockets(&self) -> impl Iterator<Item = &Socket> {
-        let own = self.holdings.iter().filter(|holding| {
-            holding
-                .holders
-                .iter()
-                .any(|holder| self.target(holder.id).is_some())
-        });
+        let is_target = |holder: &Arc<Process>| self.target(holder.id).is_some();
+        let own = self
+            .holdings
+            .iter()
+            .filter(move |it| it.holders.iter().any(is_target));
         own.map(|holding| &holding.socket)
             .filter(|socket| socket.state != SocketState::Established)
     }
@@ -270,18 +269,14 @@ fn other_children(evidence: &Evidence<'_>, services: &Services) -> Vec<Arc<Proce
             && !evidence.serves(&target.process)
             && target.matched_by != Match::Claim(Source::Environment)
     };
-    let scripts = services
-        .all()
-        .filter(|target| target.role == Role::Root && is_mere_script(target))
-        .map(Target::root)
-        .collect::<BTreeSet<_>>();
+    let is_left_by = |parent: &Target| {
+        let line = Vec::from_iter(services.line(parent));
+        line.last().is_some_and(|root| is_mere_script(root)) && !line.iter().any(|it| it.listens())
+    };
     let children = snapshot.processes.values().filter(|process| {
-        let parent = snapshot
-            .parent(process)
-            .and_then(|parent| services.get(parent.id));
-        parent.is_some_and(|parent| {
-            scripts.contains(&parent.root()) && !services.line(parent).any(Target::listens)
-        }) && services.get(process.id).is_none()
+        let parent = snapshot.parent(process).and_then(|it| services.get(it.id));
+        parent.is_some_and(is_left_by)
+            && services.get(process.id).is_none()
             && !evidence.is_caller(process)
             && !programs::is_build_daemon(&process.command)
     });

@@ -302,25 +302,18 @@ impl Services {
 
     fn admit_members(&mut self, evidence: &Evidence<'_>, verdicts: &Verdicts<'_>) {
         let snapshot = evidence.snapshot;
-        let mut descendants = snapshot
-            .processes
-            .values()
-            .filter(|process| {
-                snapshot
-                    .ancestors(process)
-                    .any(|above| self.targets.contains_key(&above.id))
-            })
-            .collect::<Vec<_>>();
+        let is_below_target = |process: &&Arc<Process>| {
+            snapshot
+                .ancestors(process)
+                .any(|it| self.get(it.id).is_some())
+        };
+        let mut descendants = Vec::from_iter(snapshot.processes.values().filter(is_below_target));
         // Parents first, so that each member finds the nearest target above it.
         descendants.sort_by_cached_key(|process| snapshot.ancestors(process).count());
         for process in descendants {
-            let Some(parent) = evidence
-                .lineage(process)
-                .find_map(|above| self.get(above.id))
-            else {
-                continue;
-            };
-            self.admit_member(evidence, verdicts, process, parent.role_below());
+            if let Some(parent) = evidence.lineage(process).find_map(|it| self.get(it.id)) {
+                self.admit_member(evidence, verdicts, process, parent.role_below());
+            }
         }
     }
 
@@ -332,16 +325,12 @@ impl Services {
             && process.stat.has_random_stack
             && process.id.started >= snapshot.own()?.id.started
             && !self.above.contains(&process.id);
-        if !is_new_fork
-            || snapshot
-                .ancestors(process)
-                .any(|above| above.shares_image_with(process))
-        {
+        let has_its_image = |other: &Arc<Process>| other.shares_image_with(process);
+        if !is_new_fork || snapshot.ancestors(process).any(has_its_image) {
             return None;
         }
-        self.all()
-            .find(|target| target.process.shares_image_with(process))
-            .map(Target::role_below)
+        let origin = self.all().find(|target| has_its_image(&target.process));
+        origin.map(Target::role_below)
     }
 }
 
@@ -374,11 +363,8 @@ fn is_worker(evidence: &Evidence<'_>, process: &Process, above: &[&Target]) -> b
 /// A script or a known launcher starts only such programs. Of any other, it is those that listen.
 fn is_launched(evidence: &Evidence<'_>, process: &Process, above: &[&Target]) -> bool {
     let (query, root) = (evidence.query, &above[above.len() - 1].process);
-    if !query.picks_program()
-        || above
-            .iter()
-            .any(|it| it.listens() && !it.process.is_launcher())
-    {
+    let is_server = |target: &&Target| target.listens() && !target.process.is_launcher();
+    if !query.picks_program() || above.iter().any(is_server) {
         return false;
     }
     // A subshell runs its script's program too, but nobody passes a signal on to it.

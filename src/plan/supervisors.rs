@@ -10,6 +10,8 @@ use crate::model::{
     INIT, Process, Restarter, Snapshot, StopCommand, Variable, user_runtime_folder,
 };
 
+const CONFIG_PREFIXES: [&str; 3] = ["--configuration=", "--config=", "-c"];
+
 /// A supervisor's name for a service, and the command that stops it and no other.
 type Control = (Option<String>, Option<StopCommand>);
 
@@ -83,9 +85,7 @@ fn systemd(snapshot: &Snapshot, systemd: &Process, unit: &str) -> Control {
         folder => StopCommand::UserSystemd {
             unit: name,
             runtime_folder: unless_usual(snapshot, systemd, folder, |own| {
-                own.environment
-                    .get(Variable::RuntimeFolder)
-                    .map(PathBuf::from)
+                Some(own.environment.get(Variable::RuntimeFolder)?.into())
             }),
         },
     };
@@ -110,36 +110,29 @@ fn supervisord(supervisord: &Process, child: &Process) -> Option<Control> {
             format!("{group}:{program}")
         }
     });
-    let command = name.clone().zip(supervisord_config(supervisord));
-    Some((
-        name,
-        command.map(|(name, config)| StopCommand::Supervisord { name, config }),
-    ))
+    let known = name.clone().zip(supervisord_config(supervisord));
+    let command = known.map(|(name, config)| StopCommand::Supervisord { name, config });
+    Some((name, command))
 }
 
 /// supervisorctl needs the same file. Only an absolute path says for certain which that is.
 fn supervisord_config(supervisord: &Process) -> Option<PathBuf> {
     let arguments = supervisord.command.arguments();
-    let path =
-        arguments
+    let value = |index: usize| match arguments[index] {
+        "-c" | "-nc" | "--config" | "--configuration" => arguments.get(index + 1).copied(),
+        argument => CONFIG_PREFIXES
             .iter()
-            .enumerate()
-            .rev()
-            .find_map(|(index, &argument)| match argument {
-                "-c" | "-nc" | "--config" | "--configuration" => arguments.get(index + 1).copied(),
-                _ => ["--configuration=", "--config=", "-c"]
-                    .iter()
-                    .find_map(|start| argument.strip_prefix(start)),
-            })?;
+            .find_map(|it| argument.strip_prefix(it)),
+    };
+    let path = (0..arguments.len()).rev().find_map(value)?;
     Path::new(path).is_absolute().then(|| path.into())
 }
 
 /// Several apps can have one name, so the command has the app's number.
 fn pm2(snapshot: &Snapshot, daemon: &Process, app: &Process) -> Option<Control> {
-    let id = match app.environment.get(Variable::Pm2Settings) {
-        Some(json) => serde_json::from_str::<Value>(json)
-            .ok()
-            .and_then(|settings| settings["pm_id"].as_u64()),
+    let settings = app.environment.get(Variable::Pm2Settings);
+    let id = match settings.map(serde_json::from_str::<Value>) {
+        Some(settings) => settings.ok().and_then(|it| it["pm_id"].as_u64()),
         None => app
             .environment
             .get(Variable::Pm2Id)
@@ -154,11 +147,8 @@ fn pm2(snapshot: &Snapshot, daemon: &Process, app: &Process) -> Option<Control> 
 }
 
 fn pm2_home(process: &Process) -> Option<PathBuf> {
-    let set = process
-        .environment
-        .get(Variable::Pm2Home)
-        .map(PathBuf::from);
-    set.or_else(|| Some(Path::new(process.environment.get(Variable::Home)?).join(".pm2")))
+    let path = |variable| process.environment.get(variable).map(PathBuf::from);
+    path(Variable::Pm2Home).or_else(|| Some(path(Variable::Home)?.join(".pm2")))
 }
 
 /// The folder of a user's manager, unless gstop's caller would reach that manager without it.

@@ -12,11 +12,8 @@ use crate::sys::End;
 impl Scan<'_> {
     /// Notes which processes call a port and hold no server's end of it.
     pub(super) fn add_clients(&mut self) -> Result<()> {
-        let mut suspects = BTreeMap::from_iter(
-            self.ports
-                .iter()
-                .map(|&port| (port, self.possible_clients(port))),
-        );
+        let of_port = |&port: &u16| (port, self.possible_clients(port));
+        let mut suspects = BTreeMap::from_iter(self.ports.iter().map(of_port));
         suspects.retain(|_, pids| !pids.is_empty());
         if suspects.is_empty() {
             return Ok(());
@@ -63,10 +60,7 @@ impl Scan<'_> {
         if served.is_empty() {
             return Ok(Vec::new());
         }
-        let ends = served
-            .iter()
-            .map(|socket| (socket.remote, socket.local))
-            .collect::<BTreeSet<_>>();
+        let ends = BTreeSet::from_iter(served.iter().map(|it| (it.remote, it.local)));
         let mut calls = sys::sockets(&[Established], End::Remote, &self.ports)?;
         calls.retain(|call| ends.contains(&(call.local, call.remote)));
         Ok(calls)

@@ -26,10 +26,7 @@ impl Scan<'_> {
     /// Adds the descendants of every process that has mattered in this scan or an earlier one.
     pub(super) fn add_descendants_of_tracked(&mut self) -> Result<()> {
         let tracked_family = self.select(|process| self.cache.tracked_family.contains(&process.id));
-        let mut generation = tracked_family
-            .iter()
-            .map(|process| process.id.pid)
-            .collect::<Vec<_>>();
+        let mut generation = Vec::from_iter(tracked_family.iter().map(|it| it.id.pid));
         let mut descendants = BTreeSet::new();
         while !generation.is_empty() {
             generation.retain(|&pid| self.explored.insert(pid));
@@ -81,11 +78,8 @@ impl Scan<'_> {
             None => self.read_lineage()?,
         };
         let parents = BTreeSet::from_iter(parents);
-        let pairs = self
-            .lineage
-            .insert(lineage)
-            .iter()
-            .filter(|(parent, _)| parents.contains(parent));
+        let pairs = self.lineage.insert(lineage).iter();
+        let pairs = pairs.filter(|(parent, _)| parents.contains(parent));
         Ok(pairs.map(|&(_, child)| child).collect())
     }
 

@@ -249,11 +249,7 @@ impl Scan<'_> {
 
     /// The described processes that pass a test.
     fn select(&self, is_wanted: impl Fn(&Process) -> bool) -> Vec<Arc<Process>> {
-        self.snapshot
-            .processes
-            .values()
-            .filter(|process| is_wanted(process))
-            .cloned()
-            .collect()
+        let all = self.snapshot.processes.values();
+        all.filter(|process| is_wanted(process)).cloned().collect()
     }
 }

@@ -66,11 +66,8 @@ impl Scan<'_> {
 
 fn follow(own: Pipes, others: &BTreeMap<Pid, Pipes>, direction: &Direction) -> BTreeSet<Pid> {
     let mut members = BTreeSet::new();
-    let mut open = own[direction.leaves.clone()]
-        .iter()
-        .flatten()
-        .copied()
-        .collect::<Vec<_>>();
+    let mut open = Vec::<u64>::new();
+    open.extend(own[direction.leaves.clone()].iter().flatten());
     while let Some(pipe) = open.pop() {
         for (&pid, pipes) in others {
             if pipes[direction.enters.clone()].contains(&Some(pipe)) && members.insert(pid) {

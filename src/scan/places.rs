@@ -18,11 +18,7 @@ const CLOCK_SLACK: Duration = Duration::from_millis(50);
 impl Scan<'_> {
     /// Resolves the places of these processes. A file system may block, so few are traced.
     pub(super) fn trace(&mut self, processes: Vec<Arc<Process>>) -> Result<()> {
-        let by_pid = BTreeMap::from_iter(
-            processes
-                .into_iter()
-                .map(|process| (process.id.pid, process)),
-        );
+        let by_pid = BTreeMap::from_iter(processes.into_iter().map(|it| (it.id.pid, it)));
         let pids = Vec::from_iter(by_pid.keys().copied());
         self.reader.read_each(Part::Files, pids, move |pid, _| {
             resolve_places(&by_pid[&pid])
@@ -33,24 +29,15 @@ impl Scan<'_> {
     /// Traces the scripts that have the file name of one at another path.
     pub(super) fn trace_namesakes(&mut self) -> Result<()> {
         let mut by_name = BTreeMap::<_, Vec<_>>::new();
-        for process in self.snapshot.processes.values() {
-            if let Some(file) = process
-                .file
-                .as_ref()
-                .filter(|_| process.command.has_script())
-            {
-                by_name
-                    .entry(file.written.file_name())
-                    .or_default()
-                    .push((&file.written, process));
+        for script in self.select(|it| it.command.has_script()) {
+            if let Some(path) = script.file.as_ref().map(|file| file.written.clone()) {
+                let name = path.file_name().map(ToOwned::to_owned);
+                by_name.entry(name).or_default().push((path, script));
             }
         }
         by_name.retain(|_, scripts| scripts.iter().any(|(path, _)| *path != scripts[0].0));
-        let namesakes = by_name
-            .into_values()
-            .flatten()
-            .map(|(_, process)| Arc::clone(process));
-        self.trace(namesakes.collect())
+        let namesakes = by_name.into_values().flatten();
+        self.trace(namesakes.map(|(_, script)| script).collect())
     }
 }
 

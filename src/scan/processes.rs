@@ -22,9 +22,7 @@ impl Scan<'_> {
             let mut described =
                 Vec::from_iter(self.describe(&generation)?.into_iter().map(Arc::new));
             generation = described.iter().map(|process| process.parent).collect();
-            let entries = described
-                .iter()
-                .map(|process| (process.id.pid, Arc::clone(process)));
+            let entries = described.iter().map(|it| (it.id.pid, Arc::clone(it)));
             self.snapshot.processes.extend(entries);
             if let Some(name) = &self.query.name {
                 described.retain(|process| name.concerns(&process.command));
@@ -74,12 +72,7 @@ impl Scan<'_> {
         if self.extras.memory {
             sys::measure_memory(&mut processes);
         }
-        self.name_users(
-            processes
-                .iter_mut()
-                .map(|process| &mut process.user)
-                .collect(),
-        )?;
+        self.name_users(processes.iter_mut().map(|it| &mut it.user).collect())?;
         Ok(processes)
     }
 
@@ -107,20 +100,11 @@ impl Scan<'_> {
 /// What can be read of a process without waiting for it.
 fn unresponsive(pid: Pid) -> Option<Process> {
     let status = sys::status(pid)?;
-    let (id, command) = (
-        Identity { pid, started: 0 },
-        Command::parse(None, &status.name, &[]),
-    );
+    let (id, environment) = (Identity { pid, started: 0 }, Environment::default());
+    let command = Command::parse(None, &status.name, &[]);
     Some(Process {
         may_be_signalled: status.user == Uid::effective() || Uid::effective().is_root(),
         is_unresponsive: true,
-        ..Process::new(
-            id,
-            status.parent,
-            status.user,
-            command,
-            Environment::default(),
-            None,
-        )
+        ..Process::new(id, status.parent, status.user, command, environment, None)
     })
 }

@@ -18,10 +18,7 @@ pub fn socket_closed_during_scan(snapshot: &Snapshot, query: &Query) -> Result<b
 
 /// Those of the snapshot's sockets with no known holder that are open now.
 pub fn still_open(snapshot: &Snapshot, query: &Query) -> Result<BTreeSet<SocketId>> {
-    let states = snapshot
-        .unclaimed_sockets()
-        .map(|socket| socket.state)
-        .collect::<Vec<_>>();
+    let states = Vec::from_iter(snapshot.unclaimed_sockets().map(|socket| socket.state));
     if states.is_empty() {
         return Ok(BTreeSet::new());
     }

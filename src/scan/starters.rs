@@ -39,11 +39,7 @@ impl Scan<'_> {
 
     /// Adds what the calling shells have just started, even if it has already left its parent.
     fn add_young_forks(&mut self) -> Result<()> {
-        let shells = self
-            .snapshot
-            .calling_shells()
-            .map(|shell| shell.id.pid)
-            .collect::<BTreeSet<_>>();
+        let shells = BTreeSet::from_iter(self.snapshot.calling_shells().map(|it| it.id.pid));
         let mut suspects = BTreeSet::from_iter(self.table.neighbours());
         let mut children = self.children(shells.iter().copied().collect())?;
         // PIDs are handed out in a circle, so the youngest are those just before gstop's own.

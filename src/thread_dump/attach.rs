@@ -30,6 +30,7 @@ const SPARE_THREADS: u64 = 16;
 const WITH_LOCKS: &str = "-l";
 /// The counter whose first character says whether attaching is on.
 const CAPABILITIES: &[u8] = b"sun.rt.jvmCapabilities\0";
+const NO_ATTACH_OPTION: &str = "-XX:+DisableAttachMechanism";
 /// The options that name a file with more options.
 const INDIRECT_OPTIONS: &[&str] = &["@", "-XX:Flags=", "-XX:VMOptionsFile="];
 
@@ -255,11 +256,8 @@ impl Jvm {
 
 fn enter_tmp(pid: Pid, status: &Status) -> io::Result<OwnedFd> {
     let flags = OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
-    let folder = open(
-        format!("/proc/{pid}/root/tmp").as_str(),
-        flags,
-        Mode::empty(),
-    )?;
+    let path = format!("/proc/{pid}/root/tmp");
+    let folder = open(path.as_str(), flags, Mode::empty())?;
     // JDK 8 trusts only its own user. As that user, gstop can do no more here than the JVM.
     sys::act_as(status.user.as_raw(), status.group)?;
     Ok(folder)
@@ -278,15 +276,8 @@ fn allows_attach_by_counters(counters: &[u8]) -> Option<bool> {
 }
 
 fn allows_attach_by_options(process: &Process) -> Option<bool> {
-    let is_indirect = |option: &str| {
-        INDIRECT_OPTIONS
-            .iter()
-            .any(|start| option.starts_with(start))
-    };
-    if process
-        .all_jvm_options()
-        .any(|option| option == "-XX:+DisableAttachMechanism")
-    {
+    let is_indirect = |option: &str| INDIRECT_OPTIONS.iter().any(|it| option.starts_with(it));
+    if process.all_jvm_options().any(|it| it == NO_ATTACH_OPTION) {
         return Some(false);
     }
     // A launcher with a JVM inside has its options in a file of its own.

@@ -1,13 +1,10 @@
 //! What is still there after a stop: whatever started the service, and a script's children.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::supervision::restarting_supervisor;
-use crate::model::{
-    Identity, Kind, Process, Query, Restarter, Selector, Snapshot, StopCommand, programs,
-};
+use crate::model::{Kind, Process, Query, Restarter, Selector, Snapshot, StopCommand, programs};
 use crate::plan::{Match, Plan, Target, supervisors};
 use crate::report::{Emit, Event, Failure, Notice, PortReport};
 use crate::sys::{self, Handle, interrupts};
@@ -34,38 +31,32 @@ pub(super) fn suspects(plan: &Plan, snapshot: &Snapshot) -> Vec<Suspect> {
 
 fn suspects_of(plan: &Plan, root: &Target, snapshot: &Snapshot) -> Vec<Suspect> {
     let (selector, service) = (plan.selector, &root.process);
-    let mut suspects = Vec::new();
-    let mut add = |restarter, grace| {
-        suspects.push(Suspect {
-            selector,
-            restarter,
-            grace,
-        })
+    let suspect = |restarter, grace| Suspect {
+        selector,
+        restarter,
+        grace,
     };
-    for launcher in scripts(snapshot, service) {
+    let launchers = scripts(snapshot, service).map(|launcher| {
         let is_wrapper =
             plan.spared.contains_key(&launcher.id) || launcher.is_service_wrapper_of(service);
-        let grace = if is_wrapper {
-            WRAPPER_GRACE
-        } else {
-            SCRIPT_GRACE
-        };
-        add(
-            script(snapshot, launcher, root.matched_by == Match::Listener),
-            grace,
-        );
-    }
-    if let Some(master) = snapshot.parent(service)
-        && snapshot.same_program(master, service)
-        && !snapshot.is_self_or_ancestor(master)
-        && !(master.command.kind == Kind::Shell && master.runs_as_job(service))
-    {
-        add(
-            supervisors::restarter(snapshot, master, None),
-            WRAPPER_GRACE,
-        );
-    }
-    suspects
+        let restarter = script(snapshot, launcher, root.matched_by == Match::Listener);
+        suspect(
+            restarter,
+            if is_wrapper {
+                WRAPPER_GRACE
+            } else {
+                SCRIPT_GRACE
+            },
+        )
+    });
+    let master = snapshot.parent(service).filter(|master| {
+        snapshot.same_program(master, service)
+            && !snapshot.is_self_or_ancestor(master)
+            && !(master.command.kind == Kind::Shell && master.runs_as_job(service))
+    });
+    let master =
+        master.map(|it| suspect(supervisors::restarter(snapshot, it, None), WRAPPER_GRACE));
+    launchers.chain(master).collect()
 }
 
 /// The launchers that could start the service again. A shell with job control is someone's own.
@@ -88,11 +79,8 @@ pub fn scripts<'a>(
 
 /// A launcher as a restarter.
 pub fn script(snapshot: &Snapshot, launcher: &Arc<Process>, needs_any: bool) -> Restarter {
-    supervisors::restarter(
-        snapshot,
-        launcher,
-        Some(StopCommand::EndScript { needs_any }),
-    )
+    let command = StopCommand::EndScript { needs_any };
+    supervisors::restarter(snapshot, launcher, Some(command))
 }
 
 /// Warns of a script that outlives a stopped service, and fails a stop that a supervisor may undo.
@@ -134,15 +122,9 @@ pub fn check(reports: &mut [PortReport], before: &Snapshot, query: &Query, emit:
 
 /// Names the children that the stopped scripts have left running.
 pub fn name_children_left(reports: &[PortReport], later: &Snapshot, emit: &Emit) {
-    for plan in reports
-        .iter()
-        .filter(|report| report.failures.is_empty())
-        .map(|report| &report.plan)
-    {
-        let others = plan
-            .other_children
-            .iter()
-            .filter(|child| plan.target(child.id).is_none());
+    for PortReport { plan, .. } in reports.iter().filter(|it| it.failures.is_empty()) {
+        let children = plan.other_children.iter();
+        let others = children.filter(|child| plan.target(child.id).is_none());
         for child in others.filter_map(|child| later.get(child.id)) {
             let (selector, notice) = (plan.selector, Notice::LeftRunning(child.clone()));
             emit(Event::Noticed { selector, notice });
@@ -152,26 +134,16 @@ pub fn name_children_left(reports: &[PortReport], later: &Snapshot, emit: &Emit)
 
 /// Drops the suspects that exit within their grace.
 fn outwait(suspects: &mut Vec<Suspect>) {
-    let ids = suspects.iter().map(Suspect::id).collect::<BTreeSet<_>>();
-    let mut handles = ids
-        .into_iter()
-        .map(|id| (id, Handle::open(id)))
-        .collect::<BTreeMap<_, _>>();
+    let has_exited = |suspect: &Suspect, patience| {
+        let handle = Handle::open(suspect.restarter.process.id);
+        !sys::wait(&[&handle], patience).is_empty()
+    };
     let began = Instant::now();
-    while let Some(grace) = suspects.iter().map(|suspect| suspect.grace).max() {
-        let left = grace.saturating_sub(began.elapsed());
-        for gone in sys::wait(&Vec::from_iter(handles.values()), left) {
-            handles.remove(&gone);
-        }
-        suspects.retain(|suspect| handles.contains_key(&suspect.id()));
-        if left.is_zero() || interrupts::received().is_some() {
-            return;
-        }
+    for suspect in suspects.iter() {
+        while let Some(left) = suspect.grace.checked_sub(began.elapsed())
+            && interrupts::received().is_none()
+            && !has_exited(suspect, left)
+        {}
     }
-}
-
-impl Suspect {
-    fn id(&self) -> Identity {
-        self.restarter.process.id
-    }
+    suspects.retain(|suspect| !has_exited(suspect, Duration::ZERO));
 }

@@ -25,12 +25,8 @@ pub fn act_as(user: u32, group: u32) -> io::Result<()> {
 
 /// Connects to a socket in `folder` that is no link, and only if `pid` is at the other end.
 pub fn connect_to(folder: &OwnedFd, name: &str, pid: Pid) -> io::Result<UnixStream> {
-    let file = openat(
-        folder,
-        name,
-        OFlag::O_PATH | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC,
-        Mode::empty(),
-    )?;
+    let flags = OFlag::O_PATH | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
+    let file = openat(folder, name, flags, Mode::empty())?;
     if SFlag::from_bits_truncate(fstat(&file)?.st_mode) == SFlag::S_IFSOCK {
         let stream = UnixStream::connect(format!("/proc/self/fd/{}", file.as_raw_fd()))?;
         if getsockopt(&stream, PeerCredentials)?.pid() == pid.as_raw() {

@@ -115,12 +115,8 @@ pub fn open_files(pid: Pid) -> Vec<PathBuf> {
 /// The pipes on a process's standard input, output and error.
 pub fn standard_pipes(pid: Pid) -> [Option<u64>; 3] {
     [0, 1, 2].map(|descriptor| {
-        inode(
-            proc_files::root(),
-            format!("{pid}/fd/{descriptor}"),
-            b"pipe:[",
-        )
-        .ok()?
+        let path = format!("{pid}/fd/{descriptor}");
+        inode(proc_files::root(), path, b"pipe:[").ok()?
     })
 }
 

@@ -44,11 +44,8 @@ pub fn prepare() -> Result<()> {
 
 /// A descriptor that is readable once the process has exited.
 pub fn watch(pid: Pid) -> Option<OwnedFd> {
-    pidfd_open(
-        rustix::process::Pid::from_raw(pid.as_raw())?,
-        PidfdFlags::empty(),
-    )
-    .ok()
+    let pid = rustix::process::Pid::from_raw(pid.as_raw())?;
+    pidfd_open(pid, PidfdFlags::empty()).ok()
 }
 
 /// Sends a signal through a descriptor from `watch`, and returns whether that worked.

@@ -30,13 +30,8 @@ thread_local! {
 /// The open `/proc`, which saves a step in each of thousands of path walks.
 pub fn root() -> BorrowedFd<'static> {
     static ROOT: LazyLock<Option<OwnedFd>> = LazyLock::new(|| {
-        openat(
-            AT_FDCWD,
-            "/proc",
-            OFlag::O_PATH | OFlag::O_CLOEXEC,
-            Mode::empty(),
-        )
-        .ok()
+        let flags = OFlag::O_PATH | OFlag::O_CLOEXEC;
+        openat(AT_FDCWD, "/proc", flags, Mode::empty()).ok()
     });
     // `prepare` has already refused to go on without it.
     ROOT.as_ref().map_or(AT_FDCWD, AsFd::as_fd)

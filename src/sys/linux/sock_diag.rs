@@ -3,7 +3,7 @@
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, SocketAddr};
 use std::ops::RangeInclusive;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::time::Duration;
 
 use nix::libc::{self, BPF_ABS, BPF_H, BPF_JGE, BPF_JGT, BPF_JMP, BPF_LD, BPF_RET};
@@ -139,7 +139,7 @@ impl CloseEvents {
         if set_socket_recv_buffer_size_force(&channel, QUEUE_SIZE).is_err() {
             set_socket_recv_buffer_size(&channel, QUEUE_SIZE)?;
         }
-        admit_only(&channel, ports);
+        admit_only(channel.as_raw_fd(), ports);
         bind(&channel, &SocketAddrNetlink::new(0, DESTROY_GROUPS))?;
         Ok(Self {
             channel,
@@ -173,20 +173,16 @@ impl CloseEvents {
 }
 
 /// Has the kernel leave out other ports, whose traffic could fill the queue. It is optional.
-fn admit_only(channel: &OwnedFd, ports: RangeInclusive<u16>) {
+fn admit_only(channel: RawFd, ports: RangeInclusive<u16>) {
     let step = |code: u32, k: u32, jt: u8, jf: u8| libc::sock_filter {
         code: code as u16,
         jt,
         jf,
         k,
     };
+    let port_offset = (header::SIZE + message::LOCAL_PORT) as u32;
     let mut steps = [
-        step(
-            BPF_LD | BPF_H | BPF_ABS,
-            (header::SIZE + message::LOCAL_PORT) as u32,
-            0,
-            0,
-        ),
+        step(BPF_LD | BPF_H | BPF_ABS, port_offset, 0, 0),
         step(BPF_JMP | BPF_JGE, (*ports.start()).into(), 0, 2),
         step(BPF_JMP | BPF_JGT, (*ports.end()).into(), 1, 0),
         step(BPF_RET, u32::MAX, 0, 0),
@@ -196,29 +192,15 @@ fn admit_only(channel: &OwnedFd, ports: RangeInclusive<u16>) {
         len: steps.len() as u16,
         filter: steps.as_mut_ptr(),
     };
-    let (value, size) = (
-        (&raw const program).cast(),
-        size_of_val(&program) as libc::socklen_t,
-    );
+    let (value, size) = ((&raw const program).cast(), size_of_val(&program) as u32);
+    let (level, option) = (libc::SOL_SOCKET, libc::SO_ATTACH_FILTER);
     // SAFETY: the program and its steps outlive the call, which copies them.
-    unsafe {
-        libc::setsockopt(
-            channel.as_raw_fd(),
-            libc::SOL_SOCKET,
-            libc::SO_ATTACH_FILTER,
-            value,
-            size,
-        )
-    };
+    unsafe { libc::setsockopt(channel, level, option, value, size) };
 }
 
 fn open() -> rustix::io::Result<OwnedFd> {
-    socket_with(
-        AddressFamily::NETLINK,
-        SocketType::DGRAM,
-        SocketFlags::CLOEXEC,
-        Some(SOCK_DIAG),
-    )
+    let (family, kind) = (AddressFamily::NETLINK, SocketType::DGRAM);
+    socket_with(family, kind, SocketFlags::CLOEXEC, Some(SOCK_DIAG))
 }
 
 fn encode(states: &[SocketState], end: End, port: Option<u16>) -> [u8; request::SIZE] {
@@ -249,14 +231,10 @@ fn encode(states: &[SocketState], end: End, port: Option<u16>) -> [u8; request::
 /// Splits off the first message, and returns its type and its body.
 fn take_message<'a>(bytes: &mut &'a [u8]) -> Option<(u16, &'a [u8])> {
     let length = u32::from_ne_bytes(field(bytes, header::LENGTH)?) as usize;
-    let message = (
-        u16::from_ne_bytes(field(bytes, header::TYPE)?),
-        bytes.get(header::SIZE..length)?,
-    );
-    *bytes = bytes
-        .get(length.next_multiple_of(ALIGNMENT)..)
-        .unwrap_or_default();
-    Some(message)
+    let kind = u16::from_ne_bytes(field(bytes, header::TYPE)?);
+    let body = bytes.get(header::SIZE..length)?;
+    *bytes = &bytes[length.next_multiple_of(ALIGNMENT).min(bytes.len())..];
+    Some((kind, body))
 }
 
 fn parse_socket(body: &[u8]) -> Option<Socket> {
@@ -281,10 +259,8 @@ fn parse_end(body: &[u8], address: usize, port: usize) -> Option<SocketAddr> {
     } else {
         IpAddr::from(field::<16>(body, address)?)
     };
-    Some(SocketAddr::new(
-        address.to_canonical(),
-        u16::from_be_bytes(field(body, port)?),
-    ))
+    let port = u16::from_be_bytes(field(body, port)?);
+    Some(SocketAddr::new(address.to_canonical(), port))
 }
 
 fn find_info(mut attributes: &[u8]) -> Option<&[u8]> {
@@ -300,9 +276,8 @@ fn find_info(mut attributes: &[u8]) -> Option<&[u8]> {
 
 fn parse_exchange(bytes: &[u8], remote: SocketAddr) -> Option<Exchange> {
     let time = |offset: usize| {
-        Some(Duration::from_millis(
-            u32::from_ne_bytes(field(bytes, offset)?).into(),
-        ))
+        let milliseconds = u32::from_ne_bytes(field(bytes, offset)?);
+        Some(Duration::from_millis(milliseconds.into()))
     };
     Some(Exchange {
         // The kernel clears the peer's port along with the counts.

@@ -20,15 +20,14 @@ pub fn unit_of(pid: Pid) -> Option<String> {
 }
 
 fn service_in(groups: &str) -> Option<&str> {
-    let units = [":name=systemd:", "0::"]
+    let in_hierarchy = |name| groups.lines().find_map(|line| line.split_once(name));
+    let mut paths = [":name=systemd:", "0::"]
         .into_iter()
-        .filter_map(|hierarchy| {
-            let (_, path) = groups.lines().find_map(|line| line.split_once(hierarchy))?;
-            // A service may have groups of its own below it.
-            path.rsplit('/')
-                .find(|group| group.ends_with(".service") || group.ends_with(".scope"))
-        });
-    let service = units.take(1).find(|unit| unit.ends_with(".service"))?;
+        .filter_map(in_hierarchy);
+    // A service may have groups of its own below it.
+    let is_unit = |group: &&str| group.ends_with(".service") || group.ends_with(".scope");
+    let unit = paths.find_map(|(_, path)| path.rsplit('/').find(is_unit));
+    let service = unit.filter(|unit| unit.ends_with(".service"))?;
     // systemd puts `_` before a name that could clash with a controller's file.
     Some(service.strip_prefix('_').unwrap_or(service))
 }
@@ -54,11 +53,8 @@ pub fn ask_systemd(systemd: &Process, units: &[&str]) -> BTreeMap<String, UnitSt
         let _ = child.kill();
         answer
     });
-    answer
-        .unwrap_or_default()
-        .split("\n\n")
-        .filter_map(parse_unit)
-        .collect()
+    let answer = answer.unwrap_or_default();
+    answer.split("\n\n").filter_map(parse_unit).collect()
 }
 
 /// A user's systemd answers only that user, who must not get root's environment.
@@ -80,10 +76,8 @@ fn systemctl(systemd: &Process) -> Option<Command> {
 
 fn read_before(mut output: ChildStdout, deadline: Instant) -> Option<String> {
     let (mut text, mut buffer) = (Vec::new(), [0; 4096]);
-    while wait_readable(
-        &[output.as_fd()],
-        deadline.checked_duration_since(Instant::now())?,
-    )[0]
+    while let Some(left) = deadline.checked_duration_since(Instant::now())
+        && wait_readable(&[output.as_fd()], left)[0]
     {
         match output.read(&mut buffer).ok()? {
             0 => return String::from_utf8(text).ok(),

@@ -38,14 +38,9 @@ pub fn stat(pid: Pid) -> io::Result<Option<ProcStat>> {
 /// Whose a process is. libproc does not tell how it takes signals.
 pub fn status(pid: Pid) -> Option<Status> {
     let info = bsd_info(pid).ok()??;
-    let name = info
-        .pbi_comm
-        .iter()
-        .map(|&byte| byte as u8)
-        .take_while(|&byte| byte != 0)
-        .collect::<Vec<_>>();
+    let name = info.pbi_comm.map(|byte| byte as u8);
     Some(Status {
-        name: String::from_utf8_lossy(&name).into_owned(),
+        name: String::from_utf8_lossy(name.split(|&byte| byte == 0).next()?).into_owned(),
         process: pid,
         parent: Pid::from_raw(info.pbi_ppid as i32),
         inner_pid: pid,
@@ -74,16 +69,9 @@ fn bsd_info(pid: Pid) -> io::Result<Option<proc_bsdinfo>> {
     // SAFETY: the structure is plain integers, and the call writes at most `size` bytes of it.
     let (written, info) = unsafe {
         let mut info = std::mem::zeroed::<proc_bsdinfo>();
-        (
-            libc::proc_pidinfo(
-                pid.as_raw(),
-                libc::PROC_PIDTBSDINFO,
-                0,
-                (&raw mut info).cast(),
-                size,
-            ),
-            info,
-        )
+        let buffer = (&raw mut info).cast();
+        let written = libc::proc_pidinfo(pid.as_raw(), libc::PROC_PIDTBSDINFO, 0, buffer, size);
+        (written, info)
     };
     if written == size {
         return Ok((info.pbi_status != libc::SZOMB).then_some(info));
@@ -98,32 +86,15 @@ fn bsd_info(pid: Pid) -> io::Result<Option<proc_bsdinfo>> {
 fn argument_area(pid: Pid) -> Vec<u8> {
     let mut name = [libc::CTL_KERN, libc::KERN_PROCARGS2, pid.as_raw()];
     let (depth, mut size) = (name.len() as u32, 0);
-    // SAFETY: with no buffer, the call only writes the size that it needs.
-    if unsafe {
-        libc::sysctl(
-            name.as_mut_ptr(),
-            depth,
-            null_mut(),
-            &raw mut size,
-            null_mut(),
-            0,
-        )
-    } != 0
-    {
+    // SAFETY: the call writes at most `size` bytes. With no buffer, it only gives the size that it needs.
+    let mut read = |buffer: *mut libc::c_void, size: &mut usize| unsafe {
+        libc::sysctl(name.as_mut_ptr(), depth, buffer, size, null_mut(), 0) == 0
+    };
+    if !read(null_mut(), &mut size) {
         return Vec::new();
     }
     let mut area = vec![0; size];
-    // SAFETY: the call writes at most `size` bytes, which is the buffer's length.
-    let status = unsafe {
-        libc::sysctl(
-            name.as_mut_ptr(),
-            depth,
-            area.as_mut_ptr().cast(),
-            &raw mut size,
-            null_mut(),
-            0,
-        )
-    };
-    area.truncate(if status == 0 { size } else { 0 });
+    let is_read = read(area.as_mut_ptr().cast(), &mut size);
+    area.truncate(if is_read { size } else { 0 });
     area
 }

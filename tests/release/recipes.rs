@@ -90,6 +90,13 @@ fn the_service_script_starts_stops_restarts_and_tells_the_status() {
         call("restart").exits(0).prints("stopped java app.jar");
         call("status").exits(0).prints("java app.jar");
         port.until_answering();
+        let copy = folder.write("copy/service.sh", &recipe("A whole service script"));
+        for verb in ["stop", "start"] {
+            run(&mut bash(format!("bash {copy} {verb}")))
+                .exits(3)
+                .says("runs from another folder");
+        }
+        assert_eq!(port.request("/").unwrap().status(), Some(200));
         call("stop").exits(0);
         assert_eq!(
             std::fs::read_to_string(folder.path("app.log"))
@@ -157,8 +164,104 @@ fn each_line_of_the_table_stops_its_service() {
                 service.assert_untouched();
             }
             shell("true").exits(0);
+            assert_eq!(
+                std::fs::exists(folder.path("app.pid")).unwrap(),
+                !line.contains("rm -f")
+            );
             other_copy.inspect(|copy| copy.assert_untouched());
             service.assert_stopped_gracefully();
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs root, Java and Maven"]
+fn each_release_replaces_the_last_whenever_its_link_is_switched() {
+    let jar = jar("tomcat", BOOT_3);
+    on_private_host(|| {
+        let (folder, port) = (Folder::new(), Port::claim(8080).unwrap());
+        let other = folder.start("java", "-jar /srv/other/app.jar");
+        let mut deploys = Vec::new();
+        for (version, before) in [
+            ("1", ":"),
+            ("2", ":"),
+            ("3", "ln -sfn releases/3 $APP_HOME/current"),
+        ] {
+            folder.copy(&jar, &format!("orders/releases/{version}/app.jar"));
+            let mut script = bash(format!(
+                "{before}\n{}",
+                recipe("Release folders with a current link")
+            ));
+            let deploy = Started::new(
+                script
+                    .env("APP_HOME", folder.path("orders"))
+                    .env("VERSION", version),
+            );
+            let run = deploy.finish().exits(0);
+            assert_eq!(
+                run.stdout.contains("stopped java app.jar"),
+                version != "1",
+                "{run}"
+            );
+            port.until_answering();
+            gstop("--list 8080").prints(format!("releases/{version}"));
+            deploys.push(deploy);
+        }
+        other.assert_untouched();
+    });
+}
+
+#[test]
+#[ignore = "needs root, Java, Maven, Gradle and npm"]
+fn a_later_step_of_ci_stops_what_an_earlier_one_started() {
+    let (project, jar) = (project("tomcat", BOOT_3), jar("tomcat", BOOT_3));
+    on_private_host(|| {
+        let rows = RECIPES
+            .split_once("| Tool | An early step |")
+            .unwrap()
+            .1
+            .lines()
+            .skip(2);
+        let rows = Vec::from_iter(rows.take_while(|row| row.starts_with('|')));
+        assert_eq!(rows.len(), 3);
+        for row in rows {
+            let (folder, port) = (Folder::new(), Port::claim(8080).unwrap());
+            let step = |script: &str| {
+                let mut shell = bash(script);
+                Started::new(
+                    shell
+                        .current_dir(folder.path(""))
+                        .env("PORT", "8080")
+                        .env("GRADLE_USER_HOME", folder.path("home")),
+                )
+            };
+            step(&format!("cp -aT {project} . && cp $FIXTURES/*.js ."))
+                .finish()
+                .exits(0);
+            folder.write(".mvn/maven.config", "--offline");
+            folder.write("package.json", r#"{"scripts": {"start": "node once.js"}}"#);
+            // Stands for the task of Boot's plugin, which is of this type.
+            folder.write(
+                "build.gradle",
+                &format!("tasks.register('bootRun', JavaExec) {{ classpath = files('{jar}') }}"),
+            );
+            let log = || std::fs::read_to_string(folder.path("app.log")).unwrap();
+
+            let commands = Vec::from_iter(row.split('`').skip(1).step_by(2));
+            let _started = step(commands[0]);
+            port.until_answering();
+            let request = port.request("/slow").unwrap();
+            until("the request", || log().contains("request began"));
+            let stopping = step(commands[1]);
+            until("the listener to close", || port.request("/").is_err());
+            folder.write("release", "");
+            stopping.finish().exits(0).never_says("SIGKILL");
+            assert!(request.status() == Some(200) && port.is_free(), "{row}");
+            if row.contains("Gradle") {
+                until("the build's end", || log().contains("BUILD FAILED"));
+                assert!(log().contains("exit value 143"), "{}", log());
+            }
+            println!("seen: {}", log().trim().lines().last().unwrap());
         }
     });
 }

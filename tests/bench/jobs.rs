@@ -12,7 +12,7 @@ use crate::host::Host;
 use crate::support::*;
 use crate::timing::{Bench, timed};
 
-const PORT: u16 = 8080;
+pub const PORT: u16 = 8080;
 const UNDECLARED: u16 = 9000;
 
 /// The goals are for idle cores. gstop uses two, so other work costs it more than it does a peer.
@@ -37,7 +37,8 @@ pub fn stopping(bench: &mut Bench, host: &Host) {
     ];
     let [own, daemon, proc, script] =
         bench.medians(lines, |bench, line| added_time(bench, host, line, |_| {}));
-    // At 20,000 processes this misses its goal: a bare read of every command line takes nearly as long.
+    // Two hosts miss this goal. At 20,000 processes a bare read of every command line takes nearly as long,
+    // and among 100,000 sockets the list before the signal does.
     bench.faster(
         "added to a stop",
         own,
@@ -94,7 +95,7 @@ pub fn below_a_launcher(bench: &mut Bench) {
 }
 
 /// The time that `line` takes to stop a new service, less the service's own drain.
-fn added_time(bench: &mut Bench, host: &Host, line: &str, prepare: impl Fn(u32)) -> f64 {
+pub fn added_time(bench: &mut Bench, host: &Host, line: &str, prepare: impl Fn(u32)) -> f64 {
     let drain = bench.random.u32(20..=120);
     let service = host.start(PORT, &format!("drain-ms={drain}"));
     prepare(service.pid);

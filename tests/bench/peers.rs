@@ -9,6 +9,8 @@ mod jobs;
 #[cfg(target_os = "linux")]
 mod servers;
 mod timing;
+#[cfg(target_os = "linux")]
+mod traffic;
 
 use std::env;
 use std::process::ExitCode;
@@ -151,6 +153,10 @@ fn measure(name: &str) -> bool {
         _ => {
             jobs::other_work(&mut bench);
             jobs::stopping(&mut bench, &host);
+            #[cfg(target_os = "linux")]
+            if shape.hogs > 0 {
+                traffic::stopping(&mut bench, &host);
+            }
             let by_pid_file = jobs::stopping_by_pid_file(&mut bench, &host);
             if let Some(quiet) = before_filling {
                 bench.scales("stop by PID file", by_pid_file, ("quiet", quiet), 1.5);

@@ -32,6 +32,19 @@ impl Environment {
         Self(entries.filter_map(parse_entry).collect())
     }
 
+    /// Whether it has a variable in which Spring looks for its port.
+    pub fn may_set_port(&self) -> bool {
+        use Variable::{ApplicationJson, JavaOptions, JavaToolOptions, JdkJavaOptions, ServerPort};
+        let sources = [
+            ApplicationJson,
+            JavaOptions,
+            JdkJavaOptions,
+            JavaToolOptions,
+            ServerPort,
+        ];
+        sources.into_iter().any(|it| self.get(it).is_some())
+    }
+
     /// The value of a variable.
     pub fn get(&self, wanted: Variable) -> Option<&str> {
         let entry = self.0.iter().find(|(variable, _)| *variable == wanted);

@@ -35,8 +35,21 @@ impl Scan<'_> {
         self.add(known)
     }
 
+    /// Adds the processes that the query concerns for their environment, which is not read at first.
+    pub(super) fn add_hinted(&mut self) -> Result<()> {
+        let suspects = self
+            .reader
+            .read_each(Part::Memory, self.table.all(), |pid, _| {
+                let may_set_port =
+                    sys::with_environment(pid, |it| Environment::parse(it).may_set_port());
+                may_set_port.unwrap_or(true).then_some(pid)
+            })?;
+        let hinted = self.concerned(suspects)?;
+        self.add(hinted)
+    }
+
     /// Those of the processes that the query concerns.
-    pub(super) fn concerned(&mut self, pids: Vec<Pid>) -> Result<Vec<Pid>> {
+    fn concerned(&mut self, pids: Vec<Pid>) -> Result<Vec<Pid>> {
         let prefilter = Prefilter {
             query: self.query.clone(),
             reads_environment: self.cache.knows_hints,

@@ -65,8 +65,7 @@ impl Scan<'_> {
         self.search(new_pids, socket_ids(&self.snapshot.sockets))?;
         if !self.query.any && !self.cache.knows_hints && !self.unexplained().is_empty() {
             self.cache.knows_hints = true;
-            let hinted = self.concerned(self.table.all())?;
-            self.add(hinted)?;
+            self.add_hinted()?;
             self.check_claimants()?;
         }
         let wanted = self.unexplained();

@@ -75,6 +75,7 @@ const LINES: &[(&str, Option<&str>)] = &[
     ("PWD=/a ; java|-jar|app.jar", None),
     ("orders", None),
     ("bash|start.sh|--server.port=#", None),
+    ("bash|start.sh", None),
     ("bash|deploy.sh|--server.port=#", None),
     ("SERVER_PORT=# ; bash|job.sh", None),
     ("tmux|new|--server.port=#", None),
@@ -128,7 +129,15 @@ fn start_process(kernel: &mut Kernel, pid: i32, random: &mut Rng) {
         }
         task.parent = if random.u8(..3) == 0 { 1 } else { parent };
     }
-    let port = random.choice(PORTS).unwrap();
+    // Most programs open the port that they are given.
+    let line = &kernel.tasks[&pid].line;
+    let own = PORTS
+        .into_iter()
+        .find(|port| line.contains(&port.to_string()));
+    let port = own
+        .filter(|_| random.u8(..4) > 0)
+        .or(random.choice(PORTS))
+        .unwrap();
     match random.u8(..12) {
         0..3 => _ = kernel.open(pid, Listening, port, 0),
         3 => _ = kernel.open(pid, Bound, port, 0),
@@ -137,12 +146,31 @@ fn start_process(kernel: &mut Kernel, pid: i32, random: &mut Rng) {
     }
 }
 
+/// Lets a process that has a socket and variables start a Java job, which inherits it and may detach itself.
+fn start_job_with_listener(kernel: &mut Kernel, pid: i32, random: &mut Rng) {
+    let holders = kernel
+        .tasks
+        .iter()
+        .filter(|(_, task)| !task.sockets.is_empty() && task.line.contains(" ; "));
+    let Some((parent, holder)) = random.choice(Vec::from_iter(
+        holders.map(|(&pid, task)| (pid, task.clone())),
+    )) else {
+        return start_process(kernel, pid, random);
+    };
+    let variables = holder.line.split_once(" ; ").unwrap_or_default().0;
+    let parent = if random.bool() { parent } else { 1 };
+    kernel
+        .start(pid, parent, &format!("{variables} ; java|Job"))
+        .sockets = holder.sockets;
+}
+
 /// Lets a process start, exit, close its sockets, or be called by a new client.
 fn change(kernel: &mut Kernel, pid: i32, random: &mut Rng) {
     let Some(other) = any_process(kernel, random) else {
         return start_process(kernel, pid, random);
     };
-    match random.u8(..10) {
+    match random.u8(..11) {
+        10 => start_job_with_listener(kernel, pid, random),
         0 | 1 => kernel.exit(other),
         2 => kernel.tasks.get_mut(&other).unwrap().sockets.clear(),
         3 => {
@@ -340,7 +368,13 @@ fn compare(seed: u64, arguments: &str) -> usize {
 #[test]
 fn the_scan_gives_the_plan_that_reading_everything_gives() {
     for arguments in QUERIES {
-        let targets = (0..SEEDS)
+        // Whether a short cut is taken depends most on the host where only ports are given.
+        let seeds = if arguments.starts_with("--") {
+            SEEDS
+        } else {
+            4 * SEEDS
+        };
+        let targets = (0..seeds)
             .map(|seed| compare(seed, arguments))
             .sum::<usize>();
         assert!(targets > 5, "gstop {arguments}: only {targets} targets");

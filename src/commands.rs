@@ -74,7 +74,7 @@ impl Run<'_> {
             (self.emit)(Event::Planned(plan.clone()));
             let evidence = Evidence::new(&snapshot, &self.settings.query, plan.selector);
             let failures = obstacles::predicted_failures(&plan, &evidence, &stopping);
-            let is_closing = |it: &mut PossibleService| it.phase == Phase::Closing;
+            let is_closing = |service: &mut PossibleService| service.phase == Phase::Closing;
             let closing = Vec::from_iter(plan.possible_services.extract_if(.., is_closing));
             if !closing.is_empty() {
                 plan = plan.awaiting(closing.iter());
@@ -127,7 +127,9 @@ impl Run<'_> {
         policy: Policy,
     ) -> Result<Snapshot> {
         let Settings { query, .. } = self.settings;
-        let listening = plans.iter().filter(|it| it.targets().any(Target::listens));
+        let listening = plans
+            .iter()
+            .filter(|plan| plan.targets().any(Target::listens));
         let listened = BTreeSet::from_iter(listening.filter_map(|plan| plan.selector.port()));
         self.scanner.skip_connections(listened.clone());
         let mut stop = Stop::new(plans, before, query, policy, self.emit);
@@ -146,7 +148,7 @@ impl Run<'_> {
         // An older copy may have nothing left on the port but connections.
         let quiet = requests
             .iter()
-            .filter(|(_, it)| !it.is_any_left_open && !it.is_blind);
+            .filter(|(_, count)| !count.is_any_left_open && !count.is_blind);
         let quiet = BTreeSet::from_iter(quiet.filter_map(|(selector, _)| selector.port()));
         let is_stale = !listened.is_subset(&quiet);
         self.scanner.skip_connections(quiet);
@@ -167,8 +169,12 @@ impl Run<'_> {
         if let Err(cause) = result {
             error = interrupted_by.is_none().then(|| format!("{cause:#}"));
             let mut missing = self.settings.query.selectors();
-            missing.retain(|&selector| self.reports.iter().all(|it| it.plan.selector != selector));
-            let missing = missing.into_iter().map(|it| Plan::empty(it).into());
+            missing.retain(|&selector| {
+                self.reports
+                    .iter()
+                    .all(|port| port.plan.selector != selector)
+            });
+            let missing = missing.into_iter().map(|port| Plan::empty(port).into());
             self.reports.extend(missing);
             for report in &mut self.reports {
                 match &error {

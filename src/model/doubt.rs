@@ -30,7 +30,7 @@ impl Query {
         let has_other_pid = self
             .pid
             .as_ref()
-            .is_some_and(|it| it.id != Some(process.id));
+            .is_some_and(|choice| choice.id != Some(process.id));
         if has_other_pid || self.picks(process) || process.is_contained() {
             return None;
         }

@@ -42,7 +42,7 @@ impl Environment {
             JavaToolOptions,
             ServerPort,
         ];
-        sources.into_iter().any(|it| self.get(it).is_some())
+        sources.into_iter().any(|source| self.get(source).is_some())
     }
 
     /// The value of a variable.

@@ -32,7 +32,7 @@ impl Snapshot {
     pub fn is_top_launcher(&self, top: &Process, service: &Process) -> bool {
         self.launchers(service)
             .last()
-            .map_or(service.id, |it| it.id)
+            .map_or(service.id, |top| top.id)
             == top.id
     }
 

@@ -72,10 +72,11 @@ impl Query {
     /// What ties this holder to the socket's port.
     pub fn tie(&self, snapshot: &Snapshot, socket: &Socket, holder: &Process) -> Tie {
         let port = Some(socket.local.port()).filter(|&port| self.covers(port));
-        let declares =
-            |it: &Process| (port.is_some() && it.declared_port() == port) || self.picks(it);
+        let declares = |process: &Process| {
+            (port.is_some() && process.declared_port() == port) || self.picks(process)
+        };
         let vouches =
-            |it: &Arc<Process>| declares(it) && self.may_head_service(snapshot, it, false);
+            |above: &Arc<Process>| declares(above) && self.may_head_service(snapshot, above, false);
         if declares(holder) || snapshot.ancestors(holder).any(vouches) {
             Tie::Declared
         } else if port.is_some() && holder.hinted_port() == port {

@@ -65,7 +65,7 @@ fn explain(threads: &Threads) -> Vec<String> {
                 hooks
                     .iter()
                     .take(MAX_HOOKS)
-                    .flat_map(|it| hook(it, threads)),
+                    .flat_map(|each| hook(each, threads)),
             );
             let more = hooks.len().saturating_sub(MAX_HOOKS);
             lines.extend((more > 0).then(|| format!("and {}", count(more, "more hook"))));
@@ -86,7 +86,7 @@ fn hook(hook: &Hook, threads: &Threads) -> Vec<String> {
     // Spring's own frames say nothing once the threads that it waits for are shown.
     let waits_for_shown = hook.activity == Activity::Draining
         && !(threads.working.is_empty() && threads.deadlock.is_empty());
-    if !waits_for_shown && threads.deadlock.iter().all(|it| it.thread != *name) {
+    if !waits_for_shown && threads.deadlock.iter().all(|stack| stack.thread != *name) {
         lines.extend(frames(&hook.stack));
     }
     lines.extend(hook.owners.iter().flat_map(culprit));

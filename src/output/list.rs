@@ -24,7 +24,12 @@ type Row = [String; HEADER.len()];
 /// The whole table, with its header.
 pub fn table(report: &Report, settings: &Settings) -> String {
     let mut all = vec![HEADER.map(str::to_owned)];
-    all.extend(report.ports.iter().flat_map(|it| rows(&it.plan, settings)));
+    all.extend(
+        report
+            .ports
+            .iter()
+            .flat_map(|port| rows(&port.plan, settings)),
+    );
     let width = |column: usize| all.iter().map(|row| measure_text_width(&row[column])).max();
     let widths = Vec::from_iter((0..HEADER.len()).filter_map(width));
     let mut table = String::new();

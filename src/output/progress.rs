@@ -138,7 +138,10 @@ impl Progress {
 
 impl Names {
     fn of(selector: Selector, wait: &Wait, settings: &Settings) -> Option<Self> {
-        let oldest = wait.processes.iter().min_by_key(|it| it.id.started)?;
+        let oldest = wait
+            .processes
+            .iter()
+            .min_by_key(|process| process.id.started)?;
         let name = match wait.processes.len() - 1 {
             0 => oldest.command.short_name(),
             others => format!("{} +{others}", oldest.command.short_name()),

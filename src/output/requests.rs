@@ -49,11 +49,11 @@ fn cure(report: &PortReport, requests: Requests, policy: Policy) -> Option<&'sta
     let has_jvm = report
         .plan
         .targets()
-        .any(|it| it.listens() && it.process.command.runs_jvm());
+        .any(|target| target.listens() && target.process.command.runs_jvm());
     let mut before_the_loss = report
         .diagnoses
         .iter()
-        .filter(|it| it.after <= requests.cut_after);
+        .filter(|dump| dump.after <= requests.cut_after);
     if report.was_killed_by(requests.cut_after, policy) {
         let was_draining = report.had_time_to_drain && !before_the_loss.any(shows_no_drain);
         was_draining.then_some("SIGKILL came first: raise --timeout")
@@ -76,7 +76,10 @@ fn shows_no_drain(diagnosis: &Diagnosis) -> bool {
 }
 
 fn shows_spring_waiting(diagnosis: &Diagnosis) -> bool {
-    let threads = diagnosis.finding.iter().filter(|it| it.deadlock.is_empty());
-    let mut hooks = threads.flat_map(|it| it.hooks.iter().flatten());
+    let threads = diagnosis
+        .finding
+        .iter()
+        .filter(|threads| threads.deadlock.is_empty());
+    let mut hooks = threads.flat_map(|threads| threads.hooks.iter().flatten());
     hooks.any(|hook| hook.activity == Activity::Draining)
 }

@@ -77,7 +77,7 @@ fn near_miss(process: &Process, settings: &Settings) -> Line {
     let command = advice::gstop_for_install(&unpicked, process);
     let name = settings.query.name.as_ref();
     let pattern = name.and_then(|name| name.for_any_version(&process.command));
-    let hint = pattern.map(|it| format!("; the name '{}' fits any version", printable(&it)));
+    let hint = pattern.map(|name| format!("; the name '{}' fits any version", printable(&name)));
     Line::Alert(format!(
         "did you mean {process}, which runs from {folder}? To stop it, run `{command}`{}",
         hint.unwrap_or_default()
@@ -87,7 +87,7 @@ fn near_miss(process: &Process, settings: &Settings) -> Line {
 fn nothing_runs(report: &Report, settings: &Settings) -> Option<Line> {
     // A management port has no targets, and is freed by the stop on the service's own port.
     let is_any_running = report.outcome() != Outcome::NotRunning;
-    let idle = idle_ports(report).filter(|it| it.plan.holdings.is_empty() || !is_any_running);
+    let idle = idle_ports(report).filter(|port| port.plan.holdings.is_empty() || !is_any_running);
     let idle = Vec::from_iter(idle.map(|port| port.plan.selector));
     if settings.job == Job::List || idle.is_empty() {
         return None;

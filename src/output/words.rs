@@ -131,8 +131,8 @@ pub fn selectors(selectors: &[Selector], settings: &Settings) -> String {
 fn program(query: &Query) -> String {
     let choice = query.pid.as_ref();
     match (
-        choice.and_then(|it| it.file.as_ref()),
-        choice.and_then(|it| it.pid),
+        choice.and_then(|choice| choice.file.as_ref()),
+        choice.and_then(|choice| choice.pid),
     ) {
         (Some(file), _) => printable_path(&file.path),
         (_, Some(pid)) => format!("PID {pid}"),
@@ -153,7 +153,7 @@ pub fn restarter(restarter: &Restarter) -> String {
         Some(Manager::Systemd) => "systemd".to_owned(),
         _ => process.to_string(),
     };
-    let shown = |text: &Option<String>| text.as_ref().map(|it| excerpt(it, MAX_PROGRAM_WIDTH));
+    let shown = |text: &Option<String>| text.as_ref().map(|text| excerpt(text, MAX_PROGRAM_WIDTH));
     match (shown(&restarter.program), shown(&restarter.setting)) {
         (Some(unit), Some(value)) => format!("{who} runs it in {unit}, which has Restart={value}"),
         (Some(program), None) => format!("{who} runs it as {program}"),

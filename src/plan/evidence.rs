@@ -45,7 +45,9 @@ impl<'a> Evidence<'a> {
             wrappers: BTreeSet::new(),
         };
         let sockets = snapshot.sockets.iter();
-        evidence.holdings = sockets.filter_map(|it| evidence.holding(it)).collect();
+        evidence.holdings = sockets
+            .filter_map(|socket| evidence.holding(socket))
+            .collect();
         evidence.note_servers();
         evidence.wrappers = evidence.find_wrappers();
         evidence.presume_holders();
@@ -155,7 +157,10 @@ impl<'a> Evidence<'a> {
         {
             let tie = |holder: &Arc<Process>| self.query.tie(self.snapshot, socket, holder);
             let strongest = holders.iter().map(tie).max();
-            for owner in holders.iter().filter(|it| Some(tie(it)) == strongest) {
+            for owner in holders
+                .iter()
+                .filter(|holder| Some(tie(holder)) == strongest)
+            {
                 let line = std::iter::once(owner).chain(self.snapshot.ancestors(owner));
                 self.owners.extend(line.map(|process| process.id.pid));
             }
@@ -188,7 +193,8 @@ impl<'a> Evidence<'a> {
     /// A socket of that user's is taken to be its own; the final check catches a wrong guess.
     fn presume_holders(&mut self) {
         let hidden = self.snapshot.hidden_descriptors.iter();
-        let mut declarers = Vec::from_iter(hidden.filter_map(|it| self.snapshot.processes.get(it)));
+        let mut declarers =
+            Vec::from_iter(hidden.filter_map(|pid| self.snapshot.processes.get(pid)));
         declarers.retain(|process| {
             self.declares_or_is_picked(process)
                 && !self.is_wrapper(process)
@@ -196,7 +202,11 @@ impl<'a> Evidence<'a> {
                 && !programs::is_carrier(&process.command)
         });
         declarers.sort_by_key(|process| process.id.started);
-        for holding in self.holdings.iter_mut().filter(|it| it.holders.is_empty()) {
+        for holding in self
+            .holdings
+            .iter_mut()
+            .filter(|holding| holding.holders.is_empty())
+        {
             let oldest = declarers
                 .iter()
                 .find(|process| Some(process.user.id) == holding.socket.user);

@@ -51,8 +51,10 @@ impl<'a> Verdicts<'a> {
         let is_root = |process: &Process| {
             let mut above = evidence
                 .lineage(process)
-                .filter(|it| self.match_of(it).is_some());
-            !above.any(|it| evidence.serves(it) || evidence.snapshot.same_program(it, process))
+                .filter(|above| self.match_of(above).is_some());
+            !above.any(|above| {
+                evidence.serves(above) || evidence.snapshot.same_program(above, process)
+            })
         };
         let matches = self
             .0

@@ -214,7 +214,7 @@ impl Plan {
         let own = self
             .holdings
             .iter()
-            .filter(move |it| it.holders.iter().any(is_target));
+            .filter(move |holding| holding.holders.iter().any(is_target));
         own.map(|holding| &holding.socket)
             .filter(|socket| socket.state != SocketState::Established)
     }
@@ -271,10 +271,13 @@ fn other_children(evidence: &Evidence<'_>, services: &Services) -> Vec<Arc<Proce
     };
     let is_left_by = |parent: &Target| {
         let line = Vec::from_iter(services.line(parent));
-        line.last().is_some_and(|root| is_mere_script(root)) && !line.iter().any(|it| it.listens())
+        line.last().is_some_and(|root| is_mere_script(root))
+            && !line.iter().any(|above| above.listens())
     };
     let children = snapshot.processes.values().filter(|process| {
-        let parent = snapshot.parent(process).and_then(|it| services.get(it.id));
+        let parent = snapshot
+            .parent(process)
+            .and_then(|parent| services.get(parent.id));
         parent.is_some_and(is_left_by)
             && services.get(process.id).is_none()
             && !evidence.is_caller(process)

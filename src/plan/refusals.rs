@@ -96,8 +96,10 @@ fn other_port(evidence: &Evidence<'_>, services: &Services, root: &Process) -> O
     let Query { ports, pid, .. } = evidence.query;
     pid.as_ref().zip(evidence.selector.port())?;
     let own = services.all().filter(|target| target.root() == root.id);
-    let declared = own.clone().filter_map(|it| it.process.declared_port());
-    let sockets = own.flat_map(|it| evidence.snapshot.sockets_of(&it.process));
+    let declared = own
+        .clone()
+        .filter_map(|target| target.process.declared_port());
+    let sockets = own.flat_map(|target| evidence.snapshot.sockets_of(&target.process));
     let mut all = declared
         .clone()
         .chain(sockets.map(|socket| socket.local.port()));

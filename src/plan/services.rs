@@ -90,7 +90,7 @@ impl Services {
     pub fn new(evidence: &Evidence<'_>, verdicts: &Verdicts<'_>) -> Self {
         let mut services = Self::default();
         for (process, matched_by) in verdicts.roots(evidence) {
-            let master = denied_master(evidence, process).map(|it| (it, Match::Worker));
+            let master = denied_master(evidence, process).map(|master| (master, Match::Worker));
             let (process, matched_by) = master.unwrap_or((process, matched_by));
             services.admit(evidence, process, matched_by, Role::Root);
             let ancestors = evidence.snapshot.ancestors(process);
@@ -237,8 +237,9 @@ impl Services {
     /// A member that has run `exec` stays one only if what it now runs would make it one.
     fn judge_again(&mut self, evidence: &Evidence<'_>, verdicts: &Verdicts<'_>) {
         for now in evidence.snapshot.processes.values() {
-            let has_changed =
-                |it: &&Target| it.is_provisional() && now.stat.has_run_exec_since(&it.process.stat);
+            let has_changed = |old: &&Target| {
+                old.is_provisional() && now.stat.has_run_exec_since(&old.process.stat)
+            };
             let Some(member) = self.get(now.id).filter(has_changed).cloned() else {
                 continue;
             };
@@ -305,13 +306,16 @@ impl Services {
         let is_below_target = |process: &&Arc<Process>| {
             snapshot
                 .ancestors(process)
-                .any(|it| self.get(it.id).is_some())
+                .any(|above| self.get(above.id).is_some())
         };
         let mut descendants = Vec::from_iter(snapshot.processes.values().filter(is_below_target));
         // Parents first, so that each member finds the nearest target above it.
         descendants.sort_by_cached_key(|process| snapshot.ancestors(process).count());
         for process in descendants {
-            if let Some(parent) = evidence.lineage(process).find_map(|it| self.get(it.id)) {
+            if let Some(parent) = evidence
+                .lineage(process)
+                .find_map(|above| self.get(above.id))
+            {
                 self.admit_member(evidence, verdicts, process, parent.role_below());
             }
         }
@@ -348,7 +352,7 @@ fn denied_master<'a>(evidence: &Evidence<'a>, worker: &Process) -> Option<&'a Ar
 /// Whether it runs the program of the nearest root or launched program among the targets `above`.
 fn is_worker(evidence: &Evidence<'_>, process: &Process, above: &[&Target]) -> bool {
     let is_program = |target: &&&Target| target.role == Role::Root || target.is_launched;
-    let Some(master) = above.iter().find(is_program).map(|it| &it.process) else {
+    let Some(master) = above.iter().find(is_program).map(|top| &top.process) else {
         return false;
     };
     let port = process.declared_port();
@@ -371,8 +375,10 @@ fn is_launched(evidence: &Evidence<'_>, process: &Process, above: &[&Target]) ->
     if is_worker(evidence, process, above) {
         return process.is_launcher();
     }
-    let mut below_root = evidence.lineage(process).take_while(|it| it.id != root.id);
+    let mut below_root = evidence
+        .lineage(process)
+        .take_while(|above| above.id != root.id);
     (root.is_launcher() && (query.ports.is_empty() || query.pid.is_some() || query.tree))
         || evidence.serves(process)
-        || below_root.any(|it| programs::is_build_daemon(&it.command))
+        || below_root.any(|above| programs::is_build_daemon(&above.command))
 }

@@ -26,7 +26,7 @@ pub fn supervisor(snapshot: &Snapshot, service: &Process) -> Option<Restarter> {
         .chain([service]);
     let is_supervised = snapshot.units.get(&child.id.pid).is_none_or(|unit| {
         let state = unit.state.as_ref();
-        state.is_some_and(|state| line.any(|it| state.supervises(it.id.pid)))
+        state.is_some_and(|state| line.any(|process| state.supervises(process.id.pid)))
     });
     (is_supervised && snapshot.is_top_launcher(child, service))
         .then(|| nearest(snapshot, service))?
@@ -122,7 +122,7 @@ fn supervisord_config(supervisord: &Process) -> Option<PathBuf> {
         "-c" | "-nc" | "--config" | "--configuration" => arguments.get(index + 1).copied(),
         argument => CONFIG_PREFIXES
             .iter()
-            .find_map(|it| argument.strip_prefix(it)),
+            .find_map(|prefix| argument.strip_prefix(prefix)),
     };
     let path = (0..arguments.len()).rev().find_map(value)?;
     Path::new(path).is_absolute().then(|| path.into())
@@ -132,7 +132,7 @@ fn supervisord_config(supervisord: &Process) -> Option<PathBuf> {
 fn pm2(snapshot: &Snapshot, daemon: &Process, app: &Process) -> Option<Control> {
     let settings = app.environment.get(Variable::Pm2Settings);
     let id = match settings.map(serde_json::from_str::<Value>) {
-        Some(settings) => settings.ok().and_then(|it| it["pm_id"].as_u64()),
+        Some(settings) => settings.ok().and_then(|json| json["pm_id"].as_u64()),
         None => app
             .environment
             .get(Variable::Pm2Id)

@@ -126,7 +126,7 @@ impl PortReport {
 
     /// How many requests are known to have been dropped.
     pub fn dropped(&self) -> usize {
-        self.requests.map_or(0, |it| it.cut + it.late)
+        self.requests.map_or(0, |count| count.cut + count.late)
     }
 
     /// Whether a target had been killed at this time.

@@ -41,7 +41,7 @@ impl Scan<'_> {
             .reader
             .read_each(Part::Memory, self.table.all(), |pid, _| {
                 let may_set_port =
-                    sys::with_environment(pid, |it| Environment::parse(it).may_set_port());
+                    sys::with_environment(pid, |bytes| Environment::parse(bytes).may_set_port());
                 may_set_port.unwrap_or(true).then_some(pid)
             })?;
         let hinted = self.concerned(suspects)?;
@@ -88,7 +88,10 @@ impl Prefilter {
         } else {
             Environment::default()
         };
-        let concerns = |it: &Command| self.query.concerns(it, Claim::of(it, &environment));
+        let concerns = |command: &Command| {
+            self.query
+                .concerns(command, Claim::of(command, &environment))
+        };
         Ok(command.could_pass(concerns))
     }
 }

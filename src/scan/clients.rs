@@ -60,7 +60,7 @@ impl Scan<'_> {
         if served.is_empty() {
             return Ok(Vec::new());
         }
-        let ends = BTreeSet::from_iter(served.iter().map(|it| (it.remote, it.local)));
+        let ends = BTreeSet::from_iter(served.iter().map(|end| (end.remote, end.local)));
         let mut calls = sys::sockets(&[Established], End::Remote, &self.ports)?;
         calls.retain(|call| ends.contains(&(call.local, call.remote)));
         Ok(calls)

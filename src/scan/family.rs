@@ -26,7 +26,7 @@ impl Scan<'_> {
     /// Adds the descendants of every process that has mattered in this scan or an earlier one.
     pub(super) fn add_descendants_of_tracked(&mut self) -> Result<()> {
         let tracked_family = self.select(|process| self.cache.tracked_family.contains(&process.id));
-        let mut generation = Vec::from_iter(tracked_family.iter().map(|it| it.id.pid));
+        let mut generation = Vec::from_iter(tracked_family.iter().map(|head| head.id.pid));
         let mut descendants = BTreeSet::new();
         while !generation.is_empty() {
             generation.retain(|&pid| self.explored.insert(pid));
@@ -47,7 +47,7 @@ impl Scan<'_> {
         // A master and its forks are one program.
         if family
             .iter()
-            .all(|it| it.stat.stack == family[0].stat.stack)
+            .all(|member| member.stat.stack == family[0].stat.stack)
         {
             return Ok(());
         }

@@ -18,7 +18,7 @@ const CLOCK_SLACK: Duration = Duration::from_millis(50);
 impl Scan<'_> {
     /// Resolves the places of these processes. A file system may block, so few are traced.
     pub(super) fn trace(&mut self, processes: Vec<Arc<Process>>) -> Result<()> {
-        let by_pid = BTreeMap::from_iter(processes.into_iter().map(|it| (it.id.pid, it)));
+        let by_pid = BTreeMap::from_iter(processes.into_iter().map(|each| (each.id.pid, each)));
         let pids = Vec::from_iter(by_pid.keys().copied());
         self.reader.read_each(Part::Files, pids, move |pid, _| {
             resolve_places(&by_pid[&pid])
@@ -29,7 +29,7 @@ impl Scan<'_> {
     /// Traces the scripts that have the file name of one at another path.
     pub(super) fn trace_namesakes(&mut self) -> Result<()> {
         let mut by_name = BTreeMap::<_, Vec<_>>::new();
-        for script in self.select(|it| it.command.has_script()) {
+        for script in self.select(|process| process.command.has_script()) {
             if let Some(path) = script.file.as_ref().map(|file| file.written.clone()) {
                 let name = path.file_name().map(ToOwned::to_owned);
                 by_name.entry(name).or_default().push((path, script));
@@ -65,7 +65,7 @@ pub(super) fn resolve_places(process: &Process) -> Option<()> {
 fn displacement(process: &Process) -> Option<Displacement> {
     let folder = &process.folder.as_ref()?.written;
     let file = process.file.as_ref().map_or(folder, |file| &file.written);
-    let inode = |path: &Path| path.metadata().ok().map(|it| (it.dev(), it.ino()));
+    let inode = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
     let has_its_own = |path: &Path| {
         let inside = format!("/proc/{}/root{}", process.live_thread, path.display());
         inode(Path::new(&inside)).is_some_and(|own| Some(own) != inode(path))
@@ -78,7 +78,7 @@ fn displacement(process: &Process) -> Option<Displacement> {
     let has_stayed = process.command.kind == Kind::Jvm
         || process
             .starting_folder()
-            .and_then(|it| it.canonicalize().ok())
+            .and_then(|pwd| pwd.canonicalize().ok())
             == process.working_folder;
     let is_lost = location::file_path(&process.command)?.is_relative() && !file.exists();
     (is_lost && !has_stayed).then_some(Displacement::ChangedFolder)

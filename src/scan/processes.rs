@@ -22,7 +22,7 @@ impl Scan<'_> {
             let mut described =
                 Vec::from_iter(self.describe(&generation)?.into_iter().map(Arc::new));
             generation = described.iter().map(|process| process.parent).collect();
-            let entries = described.iter().map(|it| (it.id.pid, Arc::clone(it)));
+            let entries = described.iter().map(|new| (new.id.pid, Arc::clone(new)));
             self.snapshot.processes.extend(entries);
             if let Some(name) = &self.query.name {
                 described.retain(|process| name.concerns(&process.command));
@@ -72,7 +72,7 @@ impl Scan<'_> {
         if self.extras.memory {
             sys::measure_memory(&mut processes);
         }
-        self.name_users(processes.iter_mut().map(|it| &mut it.user).collect())?;
+        self.name_users(processes.iter_mut().map(|new| &mut new.user).collect())?;
         Ok(processes)
     }
 

@@ -145,8 +145,9 @@ impl Scan<'_> {
     fn suspects(&self) -> Vec<Pid> {
         let holders = self.snapshot.holder_pids();
         // One that has lost its main thread can be read only through another.
-        let described =
-            self.select(|it| holders.contains(&it.id.pid) || it.live_thread != it.id.pid);
+        let described = self.select(|process| {
+            holders.contains(&process.id.pid) || process.live_thread != process.id.pid
+        });
         let threads = described.iter().map(|process| process.live_thread);
         threads.chain(self.table.all().into_iter().rev()).collect()
     }

@@ -22,9 +22,9 @@ impl Scan<'_> {
         if !self.cache.lacked_listener {
             return Ok(());
         }
-        let starters = self.select(|it| {
+        let starters = self.select(|process| {
             self.query
-                .may_be_starting(it, |port| self.query.covers(port))
+                .may_be_starting(process, |port| self.query.covers(port))
         });
         self.check(&starters)?;
         self.add_other_listeners(&starters)?;
@@ -39,7 +39,7 @@ impl Scan<'_> {
 
     /// Adds what the calling shells have just started, even if it has already left its parent.
     fn add_young_forks(&mut self) -> Result<()> {
-        let shells = BTreeSet::from_iter(self.snapshot.calling_shells().map(|it| it.id.pid));
+        let shells = BTreeSet::from_iter(self.snapshot.calling_shells().map(|shell| shell.id.pid));
         let mut suspects = BTreeSet::from_iter(self.table.neighbours());
         let mut children = self.children(shells.iter().copied().collect())?;
         // PIDs are handed out in a circle, so the youngest are those just before gstop's own.

@@ -12,10 +12,10 @@ impl Scan<'_> {
     /// A question takes 10 ms, so it is asked once, and only where no unknown program is in between.
     pub(super) fn add_units(&mut self) {
         let holders = self.snapshot.holder_pids();
-        let services = self.select(|it| {
-            self.query.concerns(&it.command, it.claim)
-                || self.query.picks(it)
-                || holders.contains(&it.id.pid)
+        let services = self.select(|process| {
+            self.query.concerns(&process.command, process.claim)
+                || self.query.picks(process)
+                || holders.contains(&process.id.pid)
         });
         let mut questions = BTreeMap::<Pid, BTreeMap<Identity, String>>::new();
         for service in &services {

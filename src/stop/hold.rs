@@ -34,7 +34,11 @@ pub fn hold(
     if schedule.is_last_call(now) {
         return None;
     }
-    if let Some(above) = schedule.above(record).filter(|it| it.is_waiting()).last() {
+    if let Some(above) = schedule
+        .above(record)
+        .filter(|above| above.is_waiting())
+        .last()
+    {
         return Some(Hold::Above(Arc::clone(&above.target.process)));
     }
     if policy.kills_at_once() || record.holders.is_empty() {
@@ -64,12 +68,12 @@ pub fn hold(
 fn delay(record: &Record, schedule: &Schedule) -> Duration {
     let (target, policy) = (&record.target, schedule.policy);
     let tenth = policy.tenth().max(REACTION_TIME);
-    let mut above = schedule.above(record).map(|it| &*it.target.process);
+    let mut above = schedule.above(record).map(|above| &*above.target.process);
     match target.role {
         Role::Root => Duration::ZERO,
         _ if !target.is_launched => REACTION_TIME,
         _ if schedule.is_logger(record) => tenth,
-        _ if !above.any(|it| is_trap(it, policy)) => REACTION_TIME,
+        _ if !above.any(|shell| is_trap(shell, policy)) => REACTION_TIME,
         _ if is_safe_to_ask_twice(&target.process, policy) => REACTION_TIME,
         _ => tenth,
     }
@@ -78,7 +82,8 @@ fn delay(record: &Record, schedule: &Schedule) -> Duration {
 /// Whether it is a shell that may catch the signal, and so may have passed it on.
 fn is_trap(process: &Process, policy: Policy) -> bool {
     let signal = policy.first_signal(process);
-    process.command.kind == Kind::Shell && signal.is_some_and(|it| process.signals.may_catch(it))
+    process.command.kind == Kind::Shell
+        && signal.is_some_and(|signal| process.signals.may_catch(signal))
 }
 
 fn is_safe_to_ask_twice(process: &Process, policy: Policy) -> bool {

@@ -228,7 +228,10 @@ impl<'a> Stop<'a> {
 
     /// The targets that have exited, after waiting for one to for `pause` at most.
     fn exits(&self, pause: Duration) -> BTreeSet<Identity> {
-        let ids = self.schedule.waiting().map(|it| it.target.process.id);
+        let ids = self
+            .schedule
+            .waiting()
+            .map(|record| record.target.process.id);
         sys::wait(&Vec::from_iter(ids.map(|id| &self.handles[&id])), pause)
     }
 

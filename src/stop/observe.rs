@@ -21,7 +21,13 @@ pub fn update_work(
     now: Duration,
     cutoff: Instant,
 ) -> Result<()> {
-    let open = open_connections(&records.iter().flat_map(|it| &it.ports).copied().collect())?;
+    let open = open_connections(
+        &records
+            .iter()
+            .flat_map(|record| &record.ports)
+            .copied()
+            .collect(),
+    )?;
     records.retain_mut(|record| {
         record.work.update(&open, now);
         matches!(record.work, Work::Unknown)
@@ -74,7 +80,7 @@ fn work_of(
 fn has_dropped_handler(process: &Process, policy: Policy) -> bool {
     let signal = policy
         .first_signal(process)
-        .filter(|&it| process.signals.catches(it));
+        .filter(|&signal| process.signals.catches(signal));
     let now = signal.zip(sys::status(process.id.pid));
     now.is_some_and(|(signal, status)| !status.signals.catches(signal))
 }
@@ -85,5 +91,7 @@ fn open_connections(ports: &BTreeSet<u16>) -> Result<Open> {
     }
     let all = sys::sockets(OPEN_STATES, End::Local, ports)?.into_iter();
     let held = all.filter(|socket| socket.state == Established && socket.has_id());
-    Ok(BTreeMap::from_iter(held.map(|it| (it.id, it.exchange))))
+    Ok(BTreeMap::from_iter(
+        held.map(|socket| (socket.id, socket.exchange)),
+    ))
 }

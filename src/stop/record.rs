@@ -60,7 +60,7 @@ impl Record {
         let Target { process, role, .. } = &self.target;
         let is_handled = policy
             .first_signal(process)
-            .is_some_and(|it| it != Signal::SIGKILL && !process.signals.ignores(it));
+            .is_some_and(|signal| signal != Signal::SIGKILL && !process.signals.ignores(signal));
         let is_in_time = match role {
             Role::Root => !process.is_launcher(),
             _ => self.target.is_launched && self.target.listens() && !self.was_asked_late,

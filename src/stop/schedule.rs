@@ -51,7 +51,7 @@ impl Schedule {
     pub fn follow(&mut self, plans: &[Plan], now: Duration) {
         self.records
             .values_mut()
-            .for_each(|it| it.selectors.clear());
+            .for_each(|record| record.selectors.clear());
         for plan in plans {
             let ports = plan.ports().collect();
             for target in plan.targets() {
@@ -162,10 +162,17 @@ impl Schedule {
     }
 
     fn note_holds(&mut self, now: Duration) {
-        let is_next = |it: &&Record| {
-            it.target.is_launched && !self.is_logger(it) && self.free_since(it).is_some()
+        let is_next = |record: &&Record| {
+            record.target.is_launched
+                && !self.is_logger(record)
+                && self.free_since(record).is_some()
         };
-        let ids = |it: &&Record| (it.target.process.id.started, it.target.process.id.pid);
+        let ids = |record: &&Record| {
+            (
+                record.target.process.id.started,
+                record.target.process.id.pid,
+            )
+        };
         let turn = self.waiting().filter(is_next).max_by_key(ids);
         let will_ask = self.policy.polite != Polite::Nothing;
         let holds = Vec::from_iter(self.records.values().map(|record| {

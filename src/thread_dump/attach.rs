@@ -276,8 +276,15 @@ fn allows_attach_by_counters(counters: &[u8]) -> Option<bool> {
 }
 
 fn allows_attach_by_options(process: &Process) -> Option<bool> {
-    let is_indirect = |option: &str| INDIRECT_OPTIONS.iter().any(|it| option.starts_with(it));
-    if process.all_jvm_options().any(|it| it == NO_ATTACH_OPTION) {
+    let is_indirect = |option: &str| {
+        INDIRECT_OPTIONS
+            .iter()
+            .any(|start| option.starts_with(start))
+    };
+    if process
+        .all_jvm_options()
+        .any(|option| option == NO_ATTACH_OPTION)
+    {
         return Some(false);
     }
     // A launcher with a JVM inside has its options in a file of its own.

@@ -39,7 +39,8 @@ const DESTROYERS: &[&str] = &[
 pub fn explain(dump: &str, shows_all: bool) -> Threads {
     let (threads, virtual_threads) = (threads::parse(dump), threads::parse_virtual(dump));
     let deadlocked = threads::parse_deadlocked(dump);
-    let is_deadlocked = |thread: &Thread<'_>| deadlocked.iter().any(|it| it.name == thread.name);
+    let is_deadlocked =
+        |thread: &Thread<'_>| deadlocked.iter().any(|other| other.name == thread.name);
     let runner = threads.iter().position(is_runner);
     let hooks = runner.map(|runner| find_hooks(&threads, runner));
     let is_hook = |thread: &Thread<'_>| {
@@ -52,14 +53,14 @@ pub fn explain(dump: &str, shows_all: bool) -> Threads {
         threads
             .iter()
             .chain(&virtual_threads)
-            .filter(|it| !is_deadlocked(it)),
+            .filter(|thread| !is_deadlocked(thread)),
     );
     let waits =
         |hook: &&Thread<'_>| activity(hook) == Activity::Draining || hook.runs("awaitTermination");
     let shows_working = shows_all || hooks.as_ref().is_none_or(|hooks| hooks.iter().any(waits));
     let others = live
         .iter()
-        .filter(|it| shows_working && !is_runner(it) && !is_hook(it));
+        .filter(|thread| shows_working && !is_runner(thread) && !is_hook(thread));
     let describe = |hook: &&Thread<'_>| Hook {
         stack: stack(hook),
         activity: activity(hook),
@@ -136,7 +137,7 @@ fn owners(waiter: &Thread<'_>, all: &[&Thread<'_>]) -> Vec<Culprit> {
 /// first, and among them the most crowded place.
 fn workers<'a>(others: impl Iterator<Item = &'a Thread<'a>>, all: &[&Thread<'_>]) -> Vec<Culprit> {
     let mut working =
-        Vec::from_iter(others.filter(|it| it.frames.iter().any(|frame| is_own(frame))));
+        Vec::from_iter(others.filter(|thread| thread.frames.iter().any(|frame| is_own(frame))));
     // An owner is shown below those that wait for it.
     let awaited = Vec::from_iter(working.iter().filter_map(|thread| thread.awaited));
     working.retain(|thread| {
@@ -162,10 +163,11 @@ fn workers<'a>(others: impl Iterator<Item = &'a Thread<'a>>, all: &[&Thread<'_>]
 /// and the application's own frames.
 fn stack(thread: &Thread<'_>) -> Stack {
     let frames = &thread.frames;
-    let depths = |test: fn(&str) -> bool| (0..frames.len()).filter(move |&it| test(frames[it]));
+    let depths =
+        |test: fn(&str) -> bool| (0..frames.len()).filter(move |&depth| test(frames[depth]));
     let first_own = depths(is_own).next();
-    let in_library =
-        depths(|frame| is_in(LIBRARIES, frame)).filter(|&it| first_own.is_none_or(|own| it < own));
+    let in_library = depths(|frame| is_in(LIBRARIES, frame))
+        .filter(|&depth| first_own.is_none_or(|own| depth < own));
     let mut shown = BTreeSet::from([0, first_own.unwrap_or(0).saturating_sub(1)]);
     shown.extend(
         in_library
@@ -177,7 +179,7 @@ fn stack(thread: &Thread<'_>) -> Stack {
         frames: Vec::from_iter(
             shown
                 .iter()
-                .filter_map(|&it| Some((*frames.get(it)?).to_owned())),
+                .filter_map(|&depth| Some((*frames.get(depth)?).to_owned())),
         ),
     }
 }

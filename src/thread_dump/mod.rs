@@ -79,7 +79,7 @@ impl Dumps {
         } = event
         {
             let processes = waits.values().flat_map(|wait| &wait.processes);
-            for jvm in processes.filter(|it| it.command.runs_jvm() && policy.may_attach()) {
+            for jvm in processes.filter(|jvm| jvm.command.runs_jvm() && policy.may_attach()) {
                 let start = || Examiner::start(jvm, *since, *policy);
                 examiners.entry(jvm.id).or_insert_with(start);
             }
@@ -87,7 +87,7 @@ impl Dumps {
             && let Some(examiner) = examiners.get_mut(&process.id)
         {
             match step {
-                Step::TimeoutIsNear => _ = examiner.notice.as_ref().map(|it| it.send(())),
+                Step::TimeoutIsNear => _ = examiner.notice.as_ref().map(|notice| notice.send(())),
                 Step::Killed | Step::Concluded(Fate::TimedOut) => {
                     examiner.has_reached_timeout = true
                 }
@@ -100,14 +100,14 @@ impl Dumps {
     /// Adds to the report each SIGQUIT that was sent, and the dumps that explain a loss or a delay.
     pub fn finish(&self, report: &mut Report, policy: Policy) {
         let mut examiners = std::mem::take(&mut *self.examiners.lock().unwrap());
-        examiners.values_mut().for_each(|it| it.notice = None);
+        examiners.values_mut().for_each(|each| each.notice = None);
         let began = Instant::now();
         for (id, examiner) in examiners {
             let results = receive(&examiner.results, began);
             for signals in report
                 .ports
                 .iter_mut()
-                .filter_map(|it| it.signals.get_mut(&id))
+                .filter_map(|port| port.signals.get_mut(&id))
             {
                 let kill = signals.pop_if(|signal| *signal == Signal::SIGKILL);
                 signals
@@ -117,7 +117,7 @@ impl Dumps {
             let own = report
                 .ports
                 .iter_mut()
-                .filter(|it| it.signals.contains_key(&id));
+                .filter(|port| port.signals.contains_key(&id));
             if let Some(port) = own.max_by_key(|port| port.dropped()) {
                 port.diagnoses
                     .extend(self.diagnose(&examiner, results, port, policy));
@@ -144,7 +144,9 @@ impl Dumps {
             false => port.dropped() > 0,
         });
         // Once Spring has given up on the requests it interrupts their threads, so a later dump shows less.
-        let lost_at = port.requests.map_or(Duration::ZERO, |it| it.cut_after);
+        let lost_at = port
+            .requests
+            .map_or(Duration::ZERO, |count| count.cut_after);
         let early = results.early.into_iter();
         let early = early.max_by_key(|(after, attempt)| (attempt.is_ok(), *after <= lost_at));
         let early = early.filter(|(after, attempt)| match attempt {

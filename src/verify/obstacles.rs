@@ -103,7 +103,8 @@ fn sockets_in_the_way(
     stopping: &BTreeSet<Identity>,
 ) -> Vec<Failure> {
     let mut named = BTreeSet::new();
-    let is_in_the_way = |it: &&Holding| plan.selector != Selector::Program && blocks(it, plan);
+    let is_in_the_way =
+        |holding: &&Holding| plan.selector != Selector::Program && blocks(holding, plan);
     let failures = now
         .holdings
         .iter()
@@ -113,7 +114,7 @@ fn sockets_in_the_way(
             let staying = holding
                 .holders
                 .iter()
-                .filter(|it| !stopping.contains(&it.id));
+                .filter(|holder| !stopping.contains(&holder.id));
             let holder = staying.min_by_key(|holder| holder.id.started);
             let failure = match holder {
                 Some(holder) => held(plan, now, holder, &holding.socket),

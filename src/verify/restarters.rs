@@ -54,8 +54,12 @@ fn suspects_of(plan: &Plan, root: &Target, snapshot: &Snapshot) -> Vec<Suspect> 
             && !snapshot.is_self_or_ancestor(master)
             && !(master.command.kind == Kind::Shell && master.runs_as_job(service))
     });
-    let master =
-        master.map(|it| suspect(supervisors::restarter(snapshot, it, None), WRAPPER_GRACE));
+    let master = master.map(|master| {
+        suspect(
+            supervisors::restarter(snapshot, master, None),
+            WRAPPER_GRACE,
+        )
+    });
     launchers.chain(master).collect()
 }
 
@@ -89,7 +93,7 @@ pub fn script(snapshot: &Snapshot, launcher: &Arc<Process>, needs_any: bool) -> 
 pub fn check(reports: &mut [PortReport], before: &Snapshot, query: &Query, emit: &Emit) -> bool {
     let is_stopped = |report: &&mut PortReport| report.failures.is_empty();
     let stopped = Vec::from_iter(reports.iter_mut().filter(is_stopped));
-    let mut suspects = Vec::from_iter(stopped.iter().flat_map(|it| suspects(&it.plan, before)));
+    let mut suspects = Vec::from_iter(stopped.iter().flat_map(|port| suspects(&port.plan, before)));
     let mut has_any = !suspects.is_empty();
     outwait(&mut suspects);
     for report in stopped
@@ -105,8 +109,8 @@ pub fn check(reports: &mut [PortReport], before: &Snapshot, query: &Query, emit:
         let fails = !query.ignores_supervisor
             && supervisor
                 .as_ref()
-                .is_some_and(|it| !it.is_silent_systemd());
-        let Some(restarter) = supervisor.or(script.map(|it| it.restarter.clone())) else {
+                .is_some_and(|found| !found.is_silent_systemd());
+        let Some(restarter) = supervisor.or(script.map(|script| script.restarter.clone())) else {
             continue;
         };
         (report.may_restart, has_any) = (true, true);
@@ -122,7 +126,7 @@ pub fn check(reports: &mut [PortReport], before: &Snapshot, query: &Query, emit:
 
 /// Names the children that the stopped scripts have left running.
 pub fn name_children_left(reports: &[PortReport], later: &Snapshot, emit: &Emit) {
-    for PortReport { plan, .. } in reports.iter().filter(|it| it.failures.is_empty()) {
+    for PortReport { plan, .. } in reports.iter().filter(|port| port.failures.is_empty()) {
         let children = plan.other_children.iter();
         let others = children.filter(|child| plan.target(child.id).is_none());
         for child in others.filter_map(|child| later.get(child.id)) {

@@ -48,15 +48,15 @@ fn has_ended(before: &Snapshot, child: &Process, service: &Process) -> bool {
         false if !programs::is_multiplexer(&child.command) => Duration::ZERO,
         _ => SCRIPT_GRACE,
     };
-    let is_runnable = |it: &Process| {
-        sys::stat(it.id.pid).is_ok_and(|now| now.is_some_and(|now| now.stat.is_runnable))
+    let is_runnable = |process: &Process| {
+        sys::stat(process.id.pid).is_ok_and(|now| now.is_some_and(|now| now.stat.is_runnable))
     };
     let (handle, began) = (Handle::open(child.id), Instant::now());
     while began.elapsed() < WRAPPER_GRACE && interrupts::received().is_none() {
         let mut between = before
             .ancestors(service)
-            .take_while(|it| it.id.pid != child.parent);
-        let may_end = between.any(|it| is_runnable(it)) || began.elapsed() < pause;
+            .take_while(|above| above.id.pid != child.parent);
+        let may_end = between.any(|above| is_runnable(above)) || began.elapsed() < pause;
         let has_ended = !sys::wait(&[&handle], PERIOD * u32::from(may_end)).is_empty();
         if has_ended || !may_end {
             return has_ended;

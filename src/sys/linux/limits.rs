@@ -28,8 +28,12 @@ fn spare_threads(pid: Pid) -> Option<u64> {
     let groups = process.cgroups().into_iter().flatten();
     let folders =
         groups.flat_map(|group| GROUP_ROOTS.map(|root| format!("{root}{}", group.pathname)));
-    let in_groups =
-        folders.filter_map(|it| Path::new(&it).ancestors().filter_map(spare_in_group).min());
+    let in_groups = folders.filter_map(|folder| {
+        Path::new(&folder)
+            .ancestors()
+            .filter_map(spare_in_group)
+            .min()
+    });
     Some(in_groups.fold(spare, u64::min))
 }
 
@@ -43,6 +47,10 @@ fn spare_in_group(folder: &Path) -> Option<u64> {
 fn threads_of_user(pid: Pid) -> Option<u64> {
     let user = super::status(pid)?.user;
     let all = proc_files::pid_entries(format_args!(".")).ok()?.into_iter();
-    let own = all.filter(|it| super::status(it.pid).is_some_and(|status| status.user == user));
-    Some(own.map(|it| proc_files::threads(it.pid).len() as u64).sum())
+    let own =
+        all.filter(|entry| super::status(entry.pid).is_some_and(|status| status.user == user));
+    Some(
+        own.map(|entry| proc_files::threads(entry.pid).len() as u64)
+            .sum(),
+    )
 }

@@ -205,7 +205,7 @@ fn open() -> rustix::io::Result<OwnedFd> {
 
 fn encode(states: &[SocketState], end: End, port: Option<u16>) -> [u8; request::SIZE] {
     let is_asked =
-        |&code: &u8| code != CLOSE && state_of(code).is_some_and(|it| states.contains(&it));
+        |&code: &u8| code != CLOSE && state_of(code).is_some_and(|state| states.contains(&state));
     let mask: u32 = (0..=BOUND_INACTIVE)
         .filter(is_asked)
         .map(|code| 1 << code)

@@ -67,7 +67,9 @@ impl Counter {
         let open = list(OPEN_STATES, &self.ports);
         let ledgers = self.ledgers.iter();
         BTreeMap::from_iter(
-            ledgers.filter_map(|(&selector, it)| Some((selector, it.traffic(open.as_ref()?)?))),
+            ledgers.filter_map(|(&selector, ledger)| {
+                Some((selector, ledger.traffic(open.as_ref()?)?))
+            }),
         )
     }
 

@@ -74,7 +74,7 @@ impl Ledger {
             ..Requests::default()
         };
         let mut connections = BTreeMap::new();
-        for socket in first_list.iter().filter(|it| is_at(&addresses, it)) {
+        for socket in first_list.iter().filter(|socket| is_at(&addresses, socket)) {
             let is_half_closed = socket.state == SocketState::HalfClosed;
             requests.is_blind |= socket.is_open() && socket.exchange.is_none();
             let open = socket.exchange.filter(|_| socket.is_open());
@@ -190,10 +190,10 @@ impl Ledger {
 
     /// The service's share of these open connections.
     pub fn traffic(&self, open: &[Socket]) -> Option<Traffic> {
-        let own = open.iter().filter(|it| is_at(&self.addresses, it));
+        let own = open.iter().filter(|socket| is_at(&self.addresses, socket));
         let in_flight = own
             .clone()
-            .map(|it| Some(usize::from(it.exchange?.awaits_answer())));
+            .map(|socket| Some(usize::from(socket.exchange?.awaits_answer())));
         (!self.addresses.is_empty()).then_some(Traffic {
             open: own.count(),
             in_flight: in_flight.sum(),

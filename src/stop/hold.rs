@@ -4,11 +4,11 @@
 //!
 //! ```text
 //! start.sh            the root                SIGTERM at 0 s; dies at once
-//! ├─ postgres         launched first          SIGTERM at 5 s, when the app has exited
+//! ├─ postgres         launched first          SIGTERM when the app and its workers have exited
 //! ├─ node app.js      launched second         SIGTERM at 0.2 s; exits at 5 s
 //! │  ├─ worker a      has a request to 7 s    SIGTERM at 7.2 s
 //! │  └─ worker b      has closed the port     stopping already: SIGTERM at the last call, 81 s
-//! └─ logger           reads the app's output  SIGTERM 9 s after the app and its workers have exited
+//! └─ logger           reads the app's output  SIGTERM 9 s after that
 //! ```
 
 use std::sync::Arc;

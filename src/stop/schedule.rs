@@ -161,19 +161,23 @@ impl Schedule {
         self.has_begun && self.policy.kills() && now >= self.policy.last_call()
     }
 
+    /// The launched program whose turn it is: the youngest that is free, or whose workers are.
+    fn turn(&self) -> Option<&Record> {
+        let free = self
+            .waiting()
+            .filter(|next| self.free_since(next).is_some());
+        let programs = free.filter_map(|next| {
+            let mut line = std::iter::once(next).chain(self.above(next));
+            line.find(|record| record.target.is_launched)
+        });
+        let age = |id: Identity| (id.started, id.pid);
+        programs
+            .filter(|program| !self.is_logger(program))
+            .max_by_key(|program| age(program.target.process.id))
+    }
+
     fn note_holds(&mut self, now: Duration) {
-        let is_next = |record: &&Record| {
-            record.target.is_launched
-                && !self.is_logger(record)
-                && self.free_since(record).is_some()
-        };
-        let ids = |record: &&Record| {
-            (
-                record.target.process.id.started,
-                record.target.process.id.pid,
-            )
-        };
-        let turn = self.waiting().filter(is_next).max_by_key(ids);
+        let turn = self.turn();
         let will_ask = self.policy.polite != Polite::Nothing;
         let holds = Vec::from_iter(self.records.values().map(|record| {
             (will_ask && record.state == State::Unasked).then(|| hold(record, self, turn, now))?

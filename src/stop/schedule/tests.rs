@@ -514,6 +514,14 @@ fn launched_programs_take_turns_which_copies_share_and_loggers_stay_out_of() {
         logger,
     ];
     assert_eq!(first_asked(&fakes), [0, 6200, 1200, 1200, 15_200]);
+
+    let worker = Fake {
+        parent: Some(2),
+        idle_at: 20_000,
+        ..MEMBER
+    };
+    let fakes = [SCRIPT, program("postgres"), program("app"), worker];
+    assert_eq!(first_asked(&fakes), [0, 20_010, 1200, 20_000]);
 }
 
 #[test]

@@ -34,7 +34,7 @@ pub fn restarting_supervisor(before: &Snapshot, service: &Process) -> Option<Res
     };
     restarter.setting = state.as_ref().map(|state| state.restart.clone());
     state
-        .is_none_or(|state| is_restarting(&state, service))
+        .is_none_or(|state| is_restarting(&state, before))
         .then_some(restarter)
 }
 
@@ -77,9 +77,11 @@ fn settled_state(systemd: &Process, unit: &str, child: &Process) -> Option<UnitS
     }
 }
 
-/// A main process that is older than the service shows that this only lived in the unit.
-fn is_restarting(state: &UnitState, service: &Process) -> bool {
+/// A main process that is older than gstop shows that the service only lived in the unit.
+fn is_restarting(state: &UnitState, before: &Snapshot) -> bool {
     let main = state.main_pid.and_then(|pid| sys::stat(pid).ok()?);
-    let is_older = main.is_some_and(|main| main.id.started <= service.id.started);
+    let is_older = main
+        .zip(before.own())
+        .is_some_and(|(main, own)| main.id.started <= own.id.started);
     !state.stays_down() && !is_older && state.sub_state != "exited"
 }

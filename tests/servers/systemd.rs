@@ -349,6 +349,23 @@ fn a_running_unit_with_no_main_process_supervises_all_its_processes() {
 }
 
 #[test]
+#[ignore = "needs root, systemd, D-Bus and Python"]
+fn a_detached_job_that_is_older_than_its_units_main_process_is_not_supervised() {
+    on_private_host(|| {
+        let host = boot_with_launchers();
+        let job = format!(
+            "[ -e /srv/began ] || ({PYTHON_LAUNCHER} {HINTED} &); touch /srv/began; exec sleep 600"
+        );
+        host.start(
+            "ssh.service",
+            &format!("[Service]\nRestart=always\nKillMode=process\nExecStart=/bin/sh -c '{job}'"),
+        );
+        host.run("systemctl restart ssh").exits(0);
+        host.run("gstop 8080").exits(0).never_says("warning");
+    });
+}
+
+#[test]
 #[ignore = "needs root, systemd, D-Bus and cron"]
 fn a_job_of_the_real_cron_is_stopped_and_systemd_is_not_asked() {
     on_private_host(|| {

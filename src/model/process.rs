@@ -20,6 +20,13 @@ pub struct Identity {
     pub started: u64,
 }
 
+impl Identity {
+    /// A key that puts older processes first. Within one tick, the PID decides.
+    pub fn start_order(self) -> (u64, Pid) {
+        (self.started, self.pid)
+    }
+}
+
 /// A user, with a name that is safe to print.
 #[derive(Clone, Debug, PartialEq)]
 pub struct User {

@@ -160,7 +160,7 @@ impl Plan {
     pub fn targets_in_order(&self) -> Vec<&Target> {
         let place = |target: &Target| {
             let id = target.process.id;
-            let turn = (target.writers.is_empty(), id.started, id.pid);
+            let turn = (target.writers.is_empty(), id.start_order());
             (Reverse(target.is_launched.then_some(turn)), id)
         };
         let mut targets = Vec::from_iter(self.targets());

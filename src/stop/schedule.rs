@@ -170,10 +170,9 @@ impl Schedule {
             let mut line = std::iter::once(next).chain(self.above(next));
             line.find(|record| record.target.is_launched)
         });
-        let age = |id: Identity| (id.started, id.pid);
         programs
             .filter(|program| !self.is_logger(program))
-            .max_by_key(|program| age(program.target.process.id))
+            .max_by_key(|program| program.target.process.id.start_order())
     }
 
     fn note_holds(&mut self, now: Duration) {

@@ -82,6 +82,6 @@ fn is_restarting(state: &UnitState, before: &Snapshot) -> bool {
     let main = state.main_pid.and_then(|pid| sys::stat(pid).ok()?);
     let is_older = main
         .zip(before.own())
-        .is_some_and(|(main, own)| main.id.started <= own.id.started);
+        .is_some_and(|(main, own)| main.id.start_order() < own.id.start_order());
     !state.stays_down() && !is_older && state.sub_state != "exited"
 }

@@ -6,13 +6,13 @@ permissions:
   contents: read
 
 env:
-  RUSTUP_TOOLCHAIN: 1.95.0
+  RUSTUP_TOOLCHAIN: 1.100.1
 
 jobs:
   linux:
     runs-on: ubuntu-24.04
     # .ci/run is written for Debian 12, and its tests make namespaces and mounts.
-    container: { image: "rust:1.95.0-bookworm", options: --privileged }
+    container: { image: "rust:1.100.1-bookworm", options: --privileged }
     steps:
       - uses: actions/checkout@v7
       - uses: mamba-org/setup-micromamba@v3

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use super::{ROOT, command, is_on_private_host, succeed};
 
 pub const BOOT_3: &str = "3.5.16";
-pub const BOOT_4: &str = "4.2.0";
+pub const BOOT_4: &str = "4.2.1";
 
 /// The folder of the built project. Call it before moving to a private host, which has no network.
 pub fn project(server: &str, boot: &str) -> String {

@@ -8,6 +8,7 @@
 
   <properties>
     <boot.version>3.5.16</boot.version>
+    <!-- The oldest Java that Boot supports, since the tests also run the app on JDK 17 and 21. -->
     <maven.compiler.release>17</maven.compiler.release>
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
   </properties>
@@ -104,7 +105,7 @@
     <plugins>
       <plugin>
         <artifactId>maven-compiler-plugin</artifactId>
-        <version>3.13.0</version>
+        <version>3.16.0</version>
       </plugin>
       <plugin>
         <groupId>org.springframework.boot</groupId>

@@ -35,7 +35,7 @@ pub fn generate(artifact: Artifact, out: &mut dyn Write) -> io::Result<()> {
 fn flag_completion(shell: impl Generator) -> String {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Flags::command(), "gstop", &mut script);
-    String::from_utf8_lossy(&script).into_owned()
+    String::from_utf8_lossy_owned(script)
 }
 
 fn value_flags() -> Vec<String> {

@@ -23,7 +23,7 @@ pub fn of(path: &Path) -> Result<Place> {
         )
     });
     Ok(Place {
-        resolved: resolved.map(Into::into).unwrap_or_default(),
+        resolved: resolved.map_or_default(Into::into),
         ..place
     })
 }

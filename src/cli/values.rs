@@ -27,7 +27,7 @@ pub struct PortList {
 pub fn port_list(text: &str) -> Result<PortList> {
     let text = text.trim();
     // The shell splits `8080, 8081` after the comma.
-    let list = text.strip_suffix(',').unwrap_or(text);
+    let list = text.trim_suffix(',');
     let ranges = list
         .split(',')
         .map(|item| port_range(item.trim()))
@@ -86,7 +86,7 @@ fn port_range(item: &str) -> Result<RangeInclusive<u16>> {
 
 fn port(text: &str) -> Option<u16> {
     let text = text.trim();
-    let digits = text.strip_prefix(':').unwrap_or(text);
+    let digits = text.trim_prefix(':');
     digits
         .parse()
         .ok()
@@ -132,7 +132,7 @@ pub fn signal(text: &str) -> Result<Polite> {
     let signal = match name.parse::<i32>() {
         Ok(0) => return Ok(Polite::Nothing),
         Ok(number) => Signal::try_from(number),
-        Err(_) => format!("SIG{}", name.strip_prefix("SIG").unwrap_or(&name)).parse(),
+        Err(_) => format!("SIG{}", name.trim_prefix("SIG")).parse(),
     };
     signal.map(Polite::Given).map_err(|_| {
         anyhow!(

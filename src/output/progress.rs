@@ -172,7 +172,7 @@ fn note(server: &Process, hold: &Hold, settings: &Settings) -> [String; 2] {
 /// In a narrow window the words go first, then the name; the figures go last.
 fn fit(names: &Names, used: u64, left: u64, traffic: Option<Traffic>, width: usize) -> String {
     let Names { label, name, .. } = names;
-    let (in_words, in_brief) = traffic.map(describe).unwrap_or_default();
+    let (in_words, in_brief) = traffic.map_or_default(describe);
     let full = format!("{label}: waiting for {name}: {used}s used, {left}s left{in_words}");
     if measure_text_width(&full) <= width {
         return full;

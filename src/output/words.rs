@@ -136,7 +136,7 @@ fn program(query: &Query) -> String {
     ) {
         (Some(file), _) => printable_path(&file.path),
         (_, Some(pid)) => format!("PID {pid}"),
-        _ => printable(&query.name.as_ref().map(Name::to_string).unwrap_or_default()),
+        _ => printable(&query.name.as_ref().map_or_default(Name::to_string)),
     }
 }
 

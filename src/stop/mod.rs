@@ -279,7 +279,7 @@ fn has_run_exec(process: &Process) -> bool {
 /// Sends the polite signal, or SIGTERM if the process ignores that one.
 fn ask(record: &mut Record, handle: &Handle, signal: Signal) -> nix::Result<Step> {
     let status = sys::status(record.target.process.id.pid);
-    let masks = status.map(|status| status.signals).unwrap_or_default();
+    let masks = status.map_or_default(|status| status.signals);
     let is_ignored = masks.ignores(signal);
     let fallback = (is_ignored && !masks.ignores(Signal::SIGTERM)).then_some(Signal::SIGTERM);
     send(record, handle, fallback.unwrap_or(signal))?;

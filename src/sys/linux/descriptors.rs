@@ -145,8 +145,8 @@ fn inode(folder: impl AsFd, name: impl Arg, kind: &[u8]) -> nix::Result<Option<u
     let mut buffer = [MaybeUninit::uninit(); MAX_LINK_SIZE];
     match readlinkat_raw(folder, name, &mut buffer).map_err(proc_files::to_errno) {
         Ok((link, _)) => Ok(link
-            .strip_prefix(kind)
-            .and_then(|rest| proc_files::number(rest.strip_suffix(b"]")?))),
+            .strip_circumfix(kind, b"]")
+            .and_then(proc_files::number)),
         Err(refusal @ (Errno::EACCES | Errno::EPERM)) => Err(refusal),
         Err(_) => Ok(None),
     }

@@ -52,7 +52,7 @@ pub fn metadata(path: Arguments<'_>, flags: AtFlags) -> Option<FileStat> {
 /// The target of a link under `/proc`. A deploy may have replaced that file since it was opened.
 pub fn link(path: Arguments<'_>) -> Option<PathBuf> {
     let target = with_path(path, |path| readlinkat(root(), path).ok())?.into_vec();
-    let path = target.strip_suffix(b" (deleted)").unwrap_or(&target);
+    let path = target.trim_suffix(b" (deleted)");
     Some(OsStr::from_bytes(path).into())
 }
 

@@ -29,7 +29,7 @@ fn service_in(groups: &str) -> Option<&str> {
     let unit = paths.find_map(|(_, path)| path.rsplit('/').find(is_unit));
     let service = unit.filter(|unit| unit.ends_with(".service"))?;
     // systemd puts `_` before a name that could clash with a controller's file.
-    Some(service.strip_prefix('_').unwrap_or(service))
+    Some(service.trim_prefix('_'))
 }
 
 /// Asks one systemd about some of its units. Those that have no answer in time are left out.

@@ -1,7 +1,6 @@
 //! TCP sockets on macOS: from the `listeners` crate, and from `netstat` for other users' listeners.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::convert::Infallible;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::ops::RangeInclusive;
@@ -68,7 +67,7 @@ pub fn connections_so_far() -> Option<u64> {
 
 /// macOS has no events for sockets that close, so there is never one of these.
 pub struct CloseEvents {
-    never: Infallible,
+    never: !,
     pub has_overflowed: bool,
 }
 

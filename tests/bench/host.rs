@@ -48,7 +48,7 @@ impl Host {
         let sleeper = folder.path("sleeper");
         succeed(&mut command(
             "cc",
-            format!("-static -nostartfiles -o {sleeper} {ROOT}/tests/bench/sleeper.c"),
+            format!("-std=gnu23 -static -nostdlib -o {sleeper} {ROOT}/tests/bench/sleeper.c -lc"),
         ));
         let class_path = String::from_iter(
             (0..150)

@@ -52,12 +52,17 @@ pub fn stopping(bench: &mut Bench, host: &Host) {
 /// Returns gstop's time, which should not depend on the size of the host.
 pub fn stopping_by_pid_file(bench: &mut Bench, host: &Host) -> f64 {
     let folder = Folder::new();
-    let path = folder.path("service.pid");
+    let (path, bare) = (folder.path("service.pid"), folder.path("bare"));
+    succeed(&mut command(
+        "cc",
+        format!("-std=gnu23 -static -O2 -o {bare} {ROOT}/tests/bench/bare.c"),
+    ));
     let lines = [
         format!("gstop --pidfile {path}"),
         format!("start-stop-daemon --stop --pidfile {path} --retry TERM/90/KILL/5"),
+        format!("{bare} {path}"),
     ];
-    let [own, daemon] = bench.medians(lines, |bench, line| {
+    let [own, daemon, floor] = bench.medians(lines, |bench, line| {
         added_time(bench, host, line, |pid| {
             _ = folder.write("service.pid", &pid.to_string())
         })
@@ -67,6 +72,12 @@ pub fn stopping_by_pid_file(bench: &mut Bench, host: &Host) -> f64 {
         own,
         &[("start-stop-daemon", daemon)],
         Some(4.0),
+    );
+    bench.faster(
+        "added to a stop by PID file",
+        own,
+        &[("floor", floor)],
+        None,
     );
     own
 }

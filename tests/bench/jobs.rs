@@ -37,7 +37,7 @@ pub fn stopping(bench: &mut Bench, host: &Host) {
     ];
     let [own, daemon, proc, script] =
         bench.medians(lines, |bench, line| added_time(bench, host, line, |_| {}));
-    // Two hosts miss this goal. At 20,000 processes a bare read of every command line takes nearly as long,
+    // Out of reach on two hosts. At 20,000 processes a bare read of every command line takes nearly as long,
     // and among 100,000 sockets the list before the signal does.
     bench.faster(
         "added to a stop",

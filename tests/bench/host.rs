@@ -45,11 +45,7 @@ impl Host {
         // Every real host has a listener that declares nothing, such as sshd.
         let mut others = vec![standin("listen=0.0.0.0:22")];
         let folder = Folder::new();
-        let sleeper = folder.path("sleeper");
-        succeed(&mut command(
-            "cc",
-            format!("-std=gnu23 -static -nostdlib -o {sleeper} {ROOT}/tests/bench/sleeper.c -lc"),
-        ));
+        let sleeper = compile(&folder, "sleeper", "-nostdlib -lc");
         let class_path = String::from_iter(
             (0..150)
                 .map(|number| format!("/srv/worker/lib/spring-boot-module-{number}-3.5.16.jar:")),
@@ -108,6 +104,16 @@ impl Host {
         });
         Service { pid, log }
     }
+}
+
+/// Builds one of the benchmark's C programs into the folder, and returns its path.
+pub fn compile(folder: &Folder, name: &str, flags: &str) -> String {
+    let program = folder.path(name);
+    succeed(&mut command(
+        "cc",
+        format!("-std=gnu23 -static -o {program} {ROOT}/tests/bench/{name}.c {flags}"),
+    ));
+    program
 }
 
 fn last_pid() -> u32 {

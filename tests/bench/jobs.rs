@@ -8,7 +8,7 @@ use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 
 use crate::Goals;
-use crate::host::Host;
+use crate::host::{Host, compile};
 use crate::support::*;
 use crate::timing::{Bench, timed};
 
@@ -52,11 +52,8 @@ pub fn stopping(bench: &mut Bench, host: &Host) {
 /// Returns gstop's time, which should not depend on the size of the host.
 pub fn stopping_by_pid_file(bench: &mut Bench, host: &Host) -> f64 {
     let folder = Folder::new();
-    let (path, bare) = (folder.path("service.pid"), folder.path("bare"));
-    succeed(&mut command(
-        "cc",
-        format!("-std=gnu23 -static -O2 -o {bare} {ROOT}/tests/bench/bare.c"),
-    ));
+    let path = folder.path("service.pid");
+    let bare = compile(&folder, "bare", "-O2");
     let lines = [
         format!("gstop --pidfile {path}"),
         format!("start-stop-daemon --stop --pidfile {path} --retry TERM/90/KILL/5"),

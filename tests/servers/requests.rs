@@ -72,20 +72,34 @@ fn requests_on_new_connections_that_are_cut_at_the_exit_are_all_counted() {
 #[test]
 #[ignore = "needs root, Node and wrk"]
 fn under_load_the_count_is_never_0_nor_above_what_wrk_lost() {
-    on_private_host(|| {
-        // Quick requests may all be within one tick of their last answer, and then the count is unknown.
-        for (path, least) in [("/", None), ("/slow", Some(50))] {
+    alone_on_private_host(|| {
+        let stop = |path| {
             let server = Server::start("exec node plain.js --server.port=8080");
-            let lost = stop_under_load(&server.port, path, "");
-            lost.assert_counts_at_least(least);
-        }
+            stop_under_load(&server.port, path, "")
+        };
+        // Quick requests may all be within one tick of their last answer, and then the count is unknown.
+        stop("/").assert_counts_at_least(None);
+
+        // wrk reconnects so fast that it reuses its ports, which resets what remains of their last
+        // connections. gstop then cannot tell who closed those first, and must say so.
+        let lost = stop("/slow");
+        lost.assert_counts_at_least(None);
+        assert!(
+            lost.counted
+                .is_none_or(|count| count >= 50 || lost.is_partial),
+            "{lost:?}"
+        );
+
+        // With this setting the host keeps those remains.
+        std::fs::write("/proc/sys/net/ipv4/tcp_rfc1337", "1").unwrap();
+        stop("/slow").assert_counts_at_least(Some(50));
     });
 }
 
 #[test]
 #[ignore = "needs root, Node, nginx and wrk"]
 fn a_graceful_stop_under_load_is_blamed_for_no_more_than_wrk_lost() {
-    on_private_host(|| {
+    alone_on_private_host(|| {
         let _upstream = Started::new(bash("exec node $FIXTURES/plain.js").env("PORT", "8081"));
         for script in [
             "exec node once.js",

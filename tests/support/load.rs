@@ -6,6 +6,8 @@ use super::{Port, Started, command, gstop, hold_on};
 #[derive(Debug)]
 pub struct Lost {
     pub counted: Option<u64>,
+    /// Whether gstop said "perhaps more".
+    pub is_partial: bool,
     /// The connections that ended while wrk waited for an answer.
     pub by_wrk: u64,
 }
@@ -40,6 +42,7 @@ pub fn stop_under_load(port: &Port, path: &str, flags: &str) -> Lost {
         .and_then(|(_, rest)| rest.split(',').next()?.parse().ok());
     let lost = Lost {
         counted: run.entry()["unanswered_requests"].as_u64(),
+        is_partial: run.stderr.contains("perhaps more"),
         by_wrk: read_errors.unwrap_or(0),
     };
     println!("seen: {path} under load: {lost:?}");

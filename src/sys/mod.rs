@@ -35,8 +35,9 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::unistd::User;
 pub use os::{
     CloseEvents, act_as, ask_systemd, can_start_threads, connect_to, connections_so_far,
-    ephemeral_ports, held_sockets, mapped_files, open_files, pipe_ends, shares_none, sockets,
-    standard_pipes, stat, status, thread_names, unit_of, with_command_line, with_environment,
+    ephemeral_ports, held_sockets, is_active, mapped_files, open_files, pipe_ends, shares_none,
+    sockets, standard_pipes, stat, status, thread_names, unit_of, with_command_line,
+    with_environment,
 };
 pub use process::{ProcStat, Status, describe};
 pub use table::{children, executable_and_folder, forks_so_far, has_child_lists, last_pid, list};

@@ -40,23 +40,28 @@ pub fn restarting_supervisor(before: &Snapshot, service: &Process) -> Option<Res
 
 /// Whether a supervisor's child ends along with the service.
 ///
-/// A launcher wakes at the service's exit and runs until its own. One in the service's process group
-/// may also pause, and a JVM does for 0.3 s. A runner gives its jobs groups of their own.
+/// A launcher reaps the service and runs until its own exit. One in the service's process group may
+/// also pause, and a JVM does for 0.3 s. A runner gives its jobs groups of their own.
 fn has_ended(before: &Snapshot, child: &Process, service: &Process) -> bool {
     let pause = match child.stat.group == service.stat.group {
         true if child.command.runs_jvm() => WRAPPER_GRACE,
         false if !programs::is_multiplexer(&child.command) => Duration::ZERO,
         _ => SCRIPT_GRACE,
     };
-    let is_runnable = |process: &Process| {
-        sys::stat(process.id.pid).is_ok_and(|now| now.is_some_and(|now| now.stat.is_runnable))
-    };
+    // Read from the service up, so that an exit cannot pass from child to parent unseen.
+    let above = before.ancestors(service).map(|above| above.id.pid);
+    let mut line = vec![service.id.pid];
+    line.extend(above.take_while(|&pid| pid != child.parent));
     let (handle, began) = (Handle::open(child.id), Instant::now());
+    let mut last_active = began;
     while began.elapsed() < WRAPPER_GRACE && interrupts::received().is_none() {
-        let mut between = before
-            .ancestors(service)
-            .take_while(|above| above.id.pid != child.parent);
-        let may_end = between.any(|above| is_runnable(above)) || began.elapsed() < pause;
+        let activity = Vec::from_iter(line.iter().map(|&pid| sys::is_active(pid)));
+        if activity.contains(&Some(true)) {
+            last_active = Instant::now();
+        }
+        let is_at_rest = activity.iter().all(|&is_active| is_active == Some(false));
+        let has_settled = is_at_rest || last_active.elapsed() >= SCRIPT_GRACE;
+        let may_end = !has_settled || began.elapsed() < pause;
         let has_ended = !sys::wait(&[&handle], PERIOD * u32::from(may_end)).is_empty();
         if has_ended || !may_end {
             return has_ended;

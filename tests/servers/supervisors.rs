@@ -141,6 +141,29 @@ fn runit_s6_and_daemontools_with_and_without_an_unknown_launcher() {
 }
 
 #[test]
+#[ignore = "needs root, runit and Python"]
+fn a_launcher_that_looks_asleep_at_the_exit_does_not_hide_its_supervisor() {
+    on_private_host(|| {
+        let statuses = ["polling", "threaded"].map(|manner| {
+            let folder = fixtures();
+            folder.write(
+                "orders/run",
+                &format!(
+                    "#!/bin/sh\nSERVER_PORT=8080 exec python3 ../unhurried.py {manner} node ../plain.js"
+                ),
+            );
+            let server = Server::start_in(folder, "chmod +x orders/run; exec runsv orders");
+            let run = gstop("8080").prints("stopped node");
+            // It does come back.
+            server.port.until_answering();
+            server.run("sv once ./orders && gstop --ignore-supervisor 8080").exits(0);
+            run.status.code()
+        });
+        assert_eq!(statuses, [Some(3); 2]);
+    });
+}
+
+#[test]
 #[ignore = "needs root and Node"]
 fn a_while_true_script() {
     on_private_host(|| {

@@ -19,8 +19,8 @@ pub use descriptors::{held_sockets, open_files, pipe_ends, shares_none, standard
 pub use limits::can_start_threads;
 use nix::sys::signal::Signal;
 pub use process::{
-    in_other_network, mapped_files, other_thread, stat, status, thread_names, with_command_line,
-    with_environment,
+    in_other_network, is_active, mapped_files, other_thread, stat, status, thread_names,
+    with_command_line, with_environment,
 };
 use rustix::process::{PidfdFlags, pidfd_open, pidfd_send_signal};
 pub use sock_diag::CloseEvents;

@@ -120,6 +120,22 @@ pub fn other_thread(pid: Pid) -> Option<Pid> {
         .find(|&thread| thread != pid)
 }
 
+/// Whether a process has a runnable thread, or has exited and is yet to be reaped.
+///
+/// `None` if the kernel does not name what each thread sleeps in. The state alone is no proof of
+/// sleep: a parent has `S` all through `wait`, even while it reaps a child.
+pub fn is_active(pid: Pid) -> Option<bool> {
+    let mut is_known = true;
+    for thread in proc_files::threads(pid) {
+        let path = format_args!("{thread}/wchan");
+        is_known &= proc_files::with_file(path, |name| name.len() > "0".len()).ok()?;
+        if stat(thread).ok()?.is_none_or(|now| now.stat.is_runnable) {
+            return Some(true);
+        }
+    }
+    is_known.then_some(false)
+}
+
 /// The names of a process's threads, cut to 15 bytes.
 pub fn thread_names(pid: Pid) -> Vec<String> {
     let names = proc_files::threads(pid).into_iter().map(|thread| {

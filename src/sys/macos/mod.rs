@@ -81,6 +81,11 @@ pub fn other_thread(_pid: Pid) -> Option<Pid> {
     None
 }
 
+/// Not read, so no launcher is known to be asleep.
+pub fn is_active(_pid: Pid) -> Option<bool> {
+    None
+}
+
 /// Not read, so no JVM is seen to be shutting down.
 pub fn thread_names(_pid: Pid) -> Vec<String> {
     Vec::new()

@@ -97,20 +97,17 @@ fn awaiting(possible: &PossibleService, limit: Duration) -> Line {
 }
 
 fn ignores(signal: Signal, fallback: Option<Signal>, timeout: &str) -> String {
-    match fallback {
-        Some(fallback) => format!("ignores {signal}; sent {fallback} instead; timeout {timeout}"),
-        None => {
-            let also = if signal == Signal::SIGTERM {
-                ""
-            } else {
-                " and SIGTERM"
-            };
-            format!(
-                "ignores {signal}{also}; unless it exits by itself, \
-                 the wait will last the whole timeout of {timeout}"
-            )
-        }
+    if let Some(fallback) = fallback {
+        return format!("ignores {signal}; sent {fallback} instead; timeout {timeout}");
     }
+    let also = match signal {
+        Signal::SIGTERM => "",
+        _ => " and SIGTERM",
+    };
+    format!(
+        "ignores {signal}{also}; unless it exits by itself, \
+         the wait will last the whole timeout of {timeout}"
+    )
 }
 
 fn may_restart(restarter: &Restarter, settings: &Settings, selector: Selector) -> String {

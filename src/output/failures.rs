@@ -121,9 +121,8 @@ impl Failures<'_> {
         restarter: Option<&Restarter>,
     ) -> String {
         let parent = parent.map_or_else(|| format!("PID {}", process.parent), Process::to_string);
-        let next = match restarter
-            .and_then(|restarter| stop_restarter(restarter, self.settings, self.selector))
-        {
+        let stop = |restarter| stop_restarter(restarter, self.settings, self.selector);
+        let next = match restarter.and_then(stop) {
             Some(command) => format!("run `{command}`"),
             None => "stop what starts it, then run gstop again".to_owned(),
         };

@@ -84,26 +84,23 @@ fn command_for_spared(spared: &Spared, selector: Selector, settings: &Settings) 
     match spared.reason {
         Reason::SeveralInstalls | Reason::Supervised if !spared.is_refused => None,
         Reason::SeveralInstalls => Some(gstop_for_install(settings, &spared.process)),
-        Reason::Supervised => Some(
-            match stop_restarter(spared.supervisor.as_ref()?, settings, selector) {
-                Some(command) => format!("supervised: {command}"),
-                None => "supervised".to_owned(),
-            },
-        ),
+        Reason::Supervised => {
+            let stop = stop_restarter(spared.supervisor.as_ref()?, settings, selector);
+            Some(stop.map_or("supervised".into(), |stop| format!("supervised: {stop}")))
+        }
         _ => (spared.is_refused || (settings.query.any && spared.listens))
             .then(|| "spared".to_owned()),
     }
 }
 
 fn row(port: &str, process: &Process, listens: bool, command: String) -> Row {
+    let megabytes = |bytes: u64| format!("{}M", bytes.div_ceil(1 << 20));
     [
         port.to_owned(),
         process.id.pid.to_string(),
         user(&process.user),
         uptime(process.stat.uptime),
-        process.memory.map_or(UNKNOWN.to_owned(), |bytes| {
-            format!("{}M", bytes.div_ceil(1 << 20))
-        }),
+        process.memory.map_or(UNKNOWN.to_owned(), megabytes),
         if listens { "yes" } else { "no" }.to_owned(),
         process.command.short_name(),
         words::folder(process).unwrap_or(UNKNOWN.to_owned()),

@@ -49,8 +49,5 @@ fn threads_of_user(pid: Pid) -> Option<u64> {
     let all = proc_files::pid_entries(format_args!(".")).ok()?.into_iter();
     let own =
         all.filter(|entry| super::status(entry.pid).is_some_and(|status| status.user == user));
-    Some(
-        own.map(|entry| proc_files::threads(entry.pid).len() as u64)
-            .sum(),
-    )
+    Some(own.flat_map(|entry| proc_files::threads(entry.pid)).count() as u64)
 }

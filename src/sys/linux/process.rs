@@ -64,10 +64,8 @@ fn parse_stat(line: &[u8], since_boot: Duration) -> ProcResult<Option<ProcStat>>
 
 /// Whose a process is and how it takes signals. `None` if it has gone or is hidden.
 pub fn status(pid: Pid) -> Option<Status> {
-    proc_files::with_file(format_args!("{pid}/status"), |text| {
-        parse_status(&String::from_utf8_lossy(text))
-    })
-    .ok()?
+    let path = format_args!("{pid}/status");
+    proc_files::with_file(path, |text| parse_status(&String::from_utf8_lossy(text))).ok()?
 }
 
 /// Not by `procfs`, which is slower, and fails on a name that is not UTF-8 or a missing field.

@@ -35,9 +35,8 @@ pub fn children(pid: Pid) -> Vec<Pid> {
         }
         // Twice, since a child that exits during a read can make the kernel skip the next one.
         for _ in 0..2 {
-            children.extend(parse_pids(
-                &fs::read(format!("/proc/{path}")).unwrap_or_default(),
-            ));
+            let list = fs::read(format!("/proc/{path}")).unwrap_or_default();
+            children.extend(parse_pids(&list));
         }
     }
     children.into_iter().collect()
@@ -46,10 +45,8 @@ pub fn children(pid: Pid) -> Vec<Pid> {
 /// The PID that was handed out last, to a process or a thread.
 pub fn last_pid() -> Option<Pid> {
     // `/proc/loadavg` has it too, but LXC and gVisor make that file up.
-    proc_files::with_file(format_args!("sys/kernel/ns_last_pid"), |text| {
-        parse_pids(text).next()
-    })
-    .ok()?
+    let path = format_args!("sys/kernel/ns_last_pid");
+    proc_files::with_file(path, |text| parse_pids(text).next()).ok()?
 }
 
 /// How many processes and threads the host has started since its boot.

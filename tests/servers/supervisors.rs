@@ -108,6 +108,19 @@ fn a_users_pm2_is_addressed_as_that_user() {
     });
 }
 
+/// Node behind `launcher`, as the service `orders` of runit, s6 or daemontools.
+fn start_service_folder(supervisor: &str, launcher: &str) -> Server {
+    let folder = fixtures();
+    folder.write(
+        "orders/run",
+        &format!("#!/bin/sh\nSERVER_PORT=8080 exec {launcher} node ../plain.js"),
+    );
+    Server::start_in(
+        folder,
+        format!("chmod +x orders/run; exec {supervisor} orders"),
+    )
+}
+
 #[test]
 #[ignore = "needs root, Node, Python, runit, s6 and daemontools"]
 fn runit_s6_and_daemontools_with_and_without_an_unknown_launcher() {
@@ -118,15 +131,7 @@ fn runit_s6_and_daemontools_with_and_without_an_unknown_launcher() {
             ("supervise", "svc -d"),
         ] {
             for launcher in ["", "python3 ../launch.py"] {
-                let folder = fixtures();
-                folder.write(
-                    "orders/run",
-                    &format!("#!/bin/sh\nSERVER_PORT=8080 exec {launcher} node ../plain.js"),
-                );
-                let server = Server::start_in(
-                    folder,
-                    format!("chmod +x orders/run; exec {supervisor} orders"),
-                );
+                let server = start_service_folder(supervisor, launcher);
                 let run = gstop("8080").exits(3).says(format!("`{stop} /"));
                 assert_eq!(run.stdout.contains("stopped node"), !launcher.is_empty());
                 if launcher.is_empty() {
@@ -145,18 +150,14 @@ fn runit_s6_and_daemontools_with_and_without_an_unknown_launcher() {
 fn a_launcher_that_looks_asleep_at_the_exit_does_not_hide_its_supervisor() {
     on_private_host(|| {
         let statuses = ["polling", "threaded"].map(|manner| {
-            let folder = fixtures();
-            folder.write(
-                "orders/run",
-                &format!(
-                    "#!/bin/sh\nSERVER_PORT=8080 exec python3 ../unhurried.py {manner} node ../plain.js"
-                ),
-            );
-            let server = Server::start_in(folder, "chmod +x orders/run; exec runsv orders");
+            let launcher = format!("python3 ../unhurried.py {manner}");
+            let server = start_service_folder("runsv", &launcher);
             let run = gstop("8080").prints("stopped node");
             // It does come back.
             server.port.until_answering();
-            server.run("sv once ./orders && gstop --ignore-supervisor 8080").exits(0);
+            server
+                .run("sv once ./orders && gstop --ignore-supervisor 8080")
+                .exits(0);
             run.status.code()
         });
         assert_eq!(statuses, [Some(3); 2]);
